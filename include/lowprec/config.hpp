@@ -1,0 +1,160 @@
+/// \file
+/// The one place that tests compilers and targets.
+#pragma once
+
+#if defined(__CUDACC_RTC__)
+#include <cuda/std/cassert>
+#include <cuda/std/cstddef>
+#include <cuda/std/cstdint>
+#include <cuda/std/limits>
+#include <cuda/std/type_traits>
+#define LOWPREC_DETAIL_HOSTED 0
+#define LOWPREC_DETAIL_STD ::cuda::std
+#else
+#include <cassert>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+#define LOWPREC_DETAIL_HOSTED 1
+#define LOWPREC_DETAIL_STD ::std
+#endif
+
+// NVRTC refuses a host function, even one that is never used, and has no __builtin_memcpy.
+#if defined(__CUDACC_RTC__)
+#define LOWPREC_DETAIL_HOST __device__
+#define LOWPREC_DETAIL_MEMCPY ::memcpy
+#else
+#define LOWPREC_DETAIL_HOST
+#define LOWPREC_DETAIL_MEMCPY __builtin_memcpy
+#endif
+
+// The GPU being compiled for, such as 900; 0 in host code.
+#if defined(__CUDA_ARCH__)
+#define LOWPREC_DETAIL_GPU __CUDA_ARCH__
+#define LOWPREC_DETAIL_UNROLL _Pragma("unroll")
+#else
+#define LOWPREC_DETAIL_GPU 0
+#define LOWPREC_DETAIL_UNROLL
+#endif
+
+// fp6 and fp4 conversions exist only on the `a` and `f` targets of sm_100 and later.
+#if LOWPREC_DETAIL_GPU >= 1000 && defined(__CUDA_ARCH_FAMILY_SPECIFIC__)
+#define LOWPREC_DETAIL_GPU_FP4 1
+#else
+#define LOWPREC_DETAIL_GPU_FP4 0
+#endif
+
+#if defined(__CUDA_ARCH_LIST__)
+#define LOWPREC_DETAIL_GPU_LIST __CUDA_ARCH_LIST__
+#else
+#define LOWPREC_DETAIL_GPU_LIST 0
+#endif
+
+#if defined(__x86_64__) && !LOWPREC_DETAIL_GPU
+#define LOWPREC_DETAIL_X86 1
+#else
+#define LOWPREC_DETAIL_X86 0
+#endif
+
+#if defined(__aarch64__) && !LOWPREC_DETAIL_GPU
+#define LOWPREC_DETAIL_ARM 1
+#else
+#define LOWPREC_DETAIL_ARM 0
+#endif
+
+// What the user's own flags let the host compiler assume: 0 for nothing, then AVX, AVX2, AVX-512.
+#if defined(__AVX512F__)
+#define LOWPREC_DETAIL_AVX 3
+#elif defined(__AVX2__)
+#define LOWPREC_DETAIL_AVX 2
+#elif defined(__AVX__)
+#define LOWPREC_DETAIL_AVX 1
+#else
+#define LOWPREC_DETAIL_AVX 0
+#endif
+
+#define LOWPREC_DETAIL_TEXT(x) #x
+#define LOWPREC_DETAIL_VALUE_TEXT(x) LOWPREC_DETAIL_TEXT(x)
+
+/// \def LOWPREC_HOST_DEVICE
+/// Marks an inline function or a template for both host and device code.
+#if defined(__CUDACC__)
+#define LOWPREC_DETAIL_CUDA 1
+#define LOWPREC_HOST_DEVICE __host__ __device__
+#else
+#define LOWPREC_DETAIL_CUDA 0
+// The tag keeps a linker from swapping in a copy that was built for another processor.
+#define LOWPREC_HOST_DEVICE \
+  __attribute__((abi_tag("x" LOWPREC_DETAIL_VALUE_TEXT(LOWPREC_DETAIL_AVX))))
+#endif
+
+/// \def LOWPREC_INLINE
+/// Marks a host and device function that must be inlined into a launcher's loop. Put it on rules
+/// and on whatever they call: only inlined code takes on the instruction set of the loop.
+#if defined(__clang__) || LOWPREC_DETAIL_CUDA
+#define LOWPREC_INLINE LOWPREC_HOST_DEVICE inline __attribute__((always_inline))
+// Clang flattens one level only, so the level below a loop must ask too.
+#define LOWPREC_DETAIL_FLATTEN_AGAIN __attribute__((always_inline, flatten))
+#else
+// GCC flattens a loop to any depth, in half the time that forcing each level takes.
+#define LOWPREC_INLINE LOWPREC_HOST_DEVICE inline
+#define LOWPREC_DETAIL_FLATTEN_AGAIN
+#endif
+
+#if defined(__FMA__)
+#define LOWPREC_DETAIL_X86_FMA 1
+#else
+#define LOWPREC_DETAIL_X86_FMA 0
+#endif
+
+#if defined(__cpp_exceptions) && LOWPREC_DETAIL_HOSTED
+#define LOWPREC_DETAIL_EXCEPTIONS 1
+#else
+#define LOWPREC_DETAIL_EXCEPTIONS 0
+#endif
+
+#if defined(_OPENMP)
+#define LOWPREC_DETAIL_OPENMP 1
+#else
+#define LOWPREC_DETAIL_OPENMP 0
+#endif
+
+// Precedes a host and device template that is also instantiated with host-only types.
+#if defined(__NVCC__)
+#define LOWPREC_DETAIL_ANY_CALLEE _Pragma("nv_exec_check_disable")
+#else
+#define LOWPREC_DETAIL_ANY_CALLEE
+#endif
+
+/// Low-precision arithmetic for host and device code.
+namespace lowprec {
+
+// NVRTC has no standard library, only CUDA's copy of it.
+namespace stdx = LOWPREC_DETAIL_STD;
+
+using stdx::int16_t;
+using stdx::int32_t;
+using stdx::int64_t;
+using stdx::int8_t;
+using stdx::size_t;
+using stdx::uint16_t;
+using stdx::uint32_t;
+using stdx::uint64_t;
+using stdx::uint8_t;
+
+namespace detail {
+
+inline constexpr int gpu_arch = LOWPREC_DETAIL_GPU;
+
+template <class...>
+inline constexpr bool never = false;
+
+template <bool Condition>
+using require = stdx::enable_if_t<Condition, int>;
+
+template <class A, class B>
+inline constexpr bool same = stdx::is_same_v<A, B>;
+
+}  // namespace detail
+}  // namespace lowprec

@@ -1,0 +1,200 @@
+/// \file
+/// Correctly rounded arithmetic on scalars.
+#pragma once
+
+#include <lowprec/format/operands.hpp>
+#include <lowprec/format/ptx_arithmetic.hpp>
+
+namespace lowprec {
+namespace detail {
+
+/// Whether products of two values, and the errors of their sums, are all normal floats.
+template <class Format>
+inline constexpr bool float_has_headroom =
+    layout<Format>::top_exponent <= 61 && layout<Format>::bottom_exponent > -62;
+
+/// On the host, double keeps bf16's subnormals clear of a processor set to flush them.
+template <class Format, op Op>
+using working_type =
+    stdx::conditional_t<float_has_headroom<Format> || (gpu_arch > 0 && Op != op::fma), float,
+                        double>;
+
+/// `a + b` rounded to odd, on floats, doubles or vectors of floats whose sum does not overflow.
+template <class Wide>
+LOWPREC_INLINE constexpr Wide sum_to_odd(const Wide& a, const Wide& b) {
+  const Wide sum = compute<op::add>(a, b);
+  const Wide b_part = compute<op::subtract>(sum, a);
+  const Wide a_part = compute<op::subtract>(sum, b_part);
+  const auto error =
+      word_of(compute<op::add>(compute<op::subtract>(a, a_part), compute<op::subtract>(b, b_part)));
+  using word = stdx::remove_const_t<decltype(error)>;
+  using element = stdx::conditional_t<same<Wide, double>, double, float>;
+  const word bits = word_of(sum);
+  const word magnitude_mask(~sign_bit<element>);
+  const word truncated = bits - ((bits ^ error) >> (bit_count<element> - 1));
+  const word odd = if_less(word(0U), error & magnitude_mask, truncated | word(1U), bits);
+  return float_of(if_less(bits & magnitude_mask, word(infinity_bits<element>), odd, bits));
+}
+
+/// `Op` on values of a narrow format held in a wide one, such that rounding the result to the
+/// narrow format is correct. With twice the digits and two more, rounding twice is harmless to
+/// every operation but fma, whose exact product is added with rounding to odd.
+template <op Op, class Wide, class... Rest>
+LOWPREC_INLINE constexpr Wide compute_wide(const Wide& a, const Rest&... rest) {
+  return compute<Op>(a, rest...);
+}
+
+template <op Op, class Wide>
+LOWPREC_INLINE constexpr Wide compute_wide(const Wide& a, const Wide& b, const Wide& c) {
+  return sum_to_odd(compute<op::multiply>(a, b), c);
+}
+
+template <op Op, class Format, class... Rest>
+LOWPREC_INLINE constexpr basic_float<Format> compute(basic_float<Format> a, Rest... rest) {
+  if constexpr (ptx_computes<Op, Format>) {
+    if (!__builtin_is_constant_evaluated()) {
+      return basic_float<Format>::from_bits(ptx_compute<Op, Format>(a.bits(), rest.bits()...));
+    }
+  }
+  using wide = working_type<Format, Op>;
+  return cast<basic_float<Format>>(compute_wide<Op>(cast<wide>(a), cast<wide>(rest)...));
+}
+
+template <class... T>
+LOWPREC_INLINE constexpr void check_arithmetic() {
+  static_assert(!(is_scale<T> || ...),
+                "lowprec: e8m0 is a scale with casts and comparisons only; cast it to float");
+}
+
+template <op Op, class... T>
+LOWPREC_INLINE constexpr auto compute_mixed(T... operands) {
+  check_arithmetic<T...>();
+  using result = common_t<T...>;
+  if constexpr (sizeof(result) <= sizeof(double)) {
+    return compute<Op>(promote<result>(operands)...);
+  } else {
+    const result x[] = {promote<result>(operands)...};
+    if constexpr (Op == op::add) return x[0] + x[1];
+    if constexpr (Op == op::subtract) return x[0] - x[1];
+    if constexpr (Op == op::multiply) return x[0] * x[1];
+    if constexpr (Op == op::divide) return x[0] / x[1];
+    if constexpr (Op == op::fma) return __builtin_fmal(x[0], x[1], x[2]);
+  }
+}
+
+}  // namespace detail
+
+/// \name Arithmetic
+/// @{
+
+/// Each rounds the exact result once. Mixed operands meet in the one that holds the other, and an
+/// integer is first rounded to the other operand's format.
+template <class A, class B, detail::require<detail::are_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr auto operator+(A a, B b) {
+  return detail::compute_mixed<detail::op::add>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr auto operator-(A a, B b) {
+  return detail::compute_mixed<detail::op::subtract>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr auto operator*(A a, B b) {
+  return detail::compute_mixed<detail::op::multiply>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr auto operator/(A a, B b) {
+  return detail::compute_mixed<detail::op::divide>(a, b);
+}
+
+template <class A, class B, class C, detail::require<detail::are_operands<A, B, C>> = 0>
+LOWPREC_INLINE constexpr auto fma(A a, B b, C c) {
+  return detail::compute_mixed<detail::op::fma>(a, b, c);
+}
+
+template <class Format>
+LOWPREC_INLINE basic_float<Format> sqrt(basic_float<Format> a) {
+  return detail::compute_mixed<detail::op::sqrt>(a);
+}
+
+template <class A, class B, detail::require<detail::assigns_back<A, B>> = 0>
+LOWPREC_INLINE constexpr A& operator+=(A& a, B b) {
+  return a = detail::compute_mixed<detail::op::add>(a, b);
+}
+
+template <class A, class B, detail::require<detail::assigns_back<A, B>> = 0>
+LOWPREC_INLINE constexpr A& operator-=(A& a, B b) {
+  return a = detail::compute_mixed<detail::op::subtract>(a, b);
+}
+
+template <class A, class B, detail::require<detail::assigns_back<A, B>> = 0>
+LOWPREC_INLINE constexpr A& operator*=(A& a, B b) {
+  return a = detail::compute_mixed<detail::op::multiply>(a, b);
+}
+
+template <class A, class B, detail::require<detail::assigns_back<A, B>> = 0>
+LOWPREC_INLINE constexpr A& operator/=(A& a, B b) {
+  return a = detail::compute_mixed<detail::op::divide>(a, b);
+}
+
+template <class Format>
+LOWPREC_INLINE constexpr basic_float<Format>& operator++(basic_float<Format>& a) {
+  return a += 1;
+}
+
+template <class Format>
+LOWPREC_INLINE constexpr basic_float<Format>& operator--(basic_float<Format>& a) {
+  return a -= 1;
+}
+
+template <class Format>
+LOWPREC_INLINE constexpr basic_float<Format> operator++(basic_float<Format>& a, int) {
+  const basic_float<Format> before = a;
+  a += 1;
+  return before;
+}
+
+template <class Format>
+LOWPREC_INLINE constexpr basic_float<Format> operator--(basic_float<Format>& a, int) {
+  const basic_float<Format> before = a;
+  a -= 1;
+  return before;
+}
+
+template <class Format>
+LOWPREC_INLINE constexpr basic_float<Format> operator+(basic_float<Format> a) {
+  return a;
+}
+
+template <class Format>
+LOWPREC_INLINE constexpr basic_float<Format> operator-(basic_float<Format> a) {
+  using layout = detail::layout<Format>;
+  detail::check_arithmetic<basic_float<Format>>();
+  if (!layout::has_negative_zero && (a.bits() & layout::magnitude_mask) == 0) return a;
+  return a.from_bits(static_cast<typename layout::storage>(a.bits() ^ layout::sign_mask));
+}
+
+/// @}
+
+/// \cond
+template <class A, class B>
+detail::if_no_operands<A, B> operator+(A, B) = delete;
+template <class A, class B>
+detail::if_no_operands<A, B> operator-(A, B) = delete;
+template <class A, class B>
+detail::if_no_operands<A, B> operator*(A, B) = delete;
+template <class A, class B>
+detail::if_no_operands<A, B> operator/(A, B) = delete;
+template <class A, class B>
+detail::if_no_assignment<A, B> operator+=(A&, B) = delete;
+template <class A, class B>
+detail::if_no_assignment<A, B> operator-=(A&, B) = delete;
+template <class A, class B>
+detail::if_no_assignment<A, B> operator*=(A&, B) = delete;
+template <class A, class B>
+detail::if_no_assignment<A, B> operator/=(A&, B) = delete;
+/// \endcond
+
+}  // namespace lowprec

@@ -1,0 +1,174 @@
+/// \file
+/// `cast`: from any number to any other, rounding once.
+#pragma once
+
+#include <lowprec/format/decode.hpp>
+#include <lowprec/format/encode.hpp>
+#include <lowprec/format/ptx_convert.hpp>
+#include <lowprec/format/traits.hpp>
+
+namespace lowprec {
+namespace detail {
+
+// A source too precise for a double is rounded to odd, which keeps its first 52 bits and whether
+// any others are set. Rounding that again to a narrow format gives what one rounding would.
+
+template <class Integer>
+LOWPREC_INLINE constexpr double wide_integer_to_odd(Integer x) {
+  using unsigned_integer = stdx::make_unsigned_t<Integer>;
+  const bool negative = x != 0 && !(x > 0);
+  auto magnitude = static_cast<unsigned_integer>(x);
+  if (negative) magnitude = 0 - magnitude;
+  int exponent = 0;
+  for (; (magnitude >> 53) != 0; ++exponent) magnitude = (magnitude >> 1) | (magnitude & 1U);
+  const double value =
+      exact::multiply(static_cast<double>(static_cast<int64_t>(magnitude)), power_of_two(exponent));
+  return float_of(word_of(value) | (negative ? sign_bit<double> : 0));
+}
+
+template <class LongDouble>
+LOWPREC_INLINE constexpr double long_double_to_odd(LongDouble x) {
+  const auto nearest = static_cast<double>(x);
+  const auto back = static_cast<LongDouble>(nearest);
+  uint64_t bits = word_of(nearest);
+  if (exact::isnan(nearest)) return nearest;
+  const bool negative = bits >= sign_bit<double>;
+  if (negative ? back < x : back > x) return float_of((bits - 1) | 1U);
+  if (negative ? back > x : back < x) bits |= 1U;
+  return float_of(bits);
+}
+
+/// A float or double that rounds as `x` does; equal to it if one can be.
+template <class T>
+LOWPREC_INLINE constexpr auto widen(T x) {
+  if constexpr (is_native_float<T>) {
+    return x;
+  } else if constexpr (is_basic_float<T>) {
+    if constexpr (ptx_decodes<format_of<T>>) {
+      if (!__builtin_is_constant_evaluated()) return ptx_decode_pair<format_of<T>>(x.bits()).low;
+    }
+    return float_of(decode<format_of<T>>(uint32_t{x.bits()}));
+  } else if constexpr (stdx::is_floating_point_v<T>) {
+    return long_double_to_odd(x);
+  } else if constexpr (sizeof(T) <= 2) {
+    return static_cast<float>(x);
+  } else if constexpr (sizeof(T) <= 4) {
+    return static_cast<double>(x);
+  } else {
+    return wide_integer_to_odd(x);
+  }
+}
+
+template <class T>
+LOWPREC_INLINE constexpr double widen_to_double(T x) {
+  if constexpr (same<decltype(widen(x)), float>) {
+    return to_double(widen(x));
+  } else {
+    return widen(x);
+  }
+}
+
+/// The code in `Format` of a float or double.
+template <class Format, class Overflow, class Source, class Mode>
+LOWPREC_INLINE constexpr auto code_of(Source x, const Mode& mode) {
+  using storage = typename layout<Format>::storage;
+  if constexpr (ptx_encodes_one<Format, Mode, Overflow>) {
+    if (!__builtin_is_constant_evaluated()) {
+      return static_cast<storage>(ptx_encode_one<Format, Mode>(x));
+    }
+  } else if constexpr (ptx_encodes_pair<Format, Mode> && same<Source, float>) {
+    if (!__builtin_is_constant_evaluated()) {
+      return static_cast<storage>(ptx_encode_pair<Format, Mode, Overflow>(x, 0.0F));
+    }
+  }
+  if constexpr (layout<Format>::is_scale) {
+    return static_cast<storage>(encode_scale<Format, Overflow>(word_of(widen_to_double(x)), mode));
+  } else {
+    return static_cast<storage>(encode<Format, format_of<Source>, Overflow>(word_of(x), mode));
+  }
+}
+
+/// Rounds in `mode`; NaN gives 0, and a value out of range the nearer limit.
+template <class Integer, class Mode>
+LOWPREC_INLINE constexpr Integer round_to_integer(double x, const Mode& mode) {
+  using from = layout<formats::fp64>;
+  using unsigned_integer = stdx::make_unsigned_t<Integer>;
+  constexpr int digits = stdx::numeric_limits<Integer>::digits;
+  constexpr auto largest = static_cast<unsigned_integer>(
+      static_cast<unsigned_integer>(~unsigned_integer{0}) >> (bit_count<Integer> - digits));
+  if (exact::isnan(x)) return 0;
+  const uint64_t bits = word_of(x);
+  const bool negative = bits >= from::sign_mask;
+  if (negative && stdx::is_unsigned_v<Integer>) return 0;
+  const auto limit = static_cast<unsigned_integer>(largest + (negative ? 1U : 0U));
+  const int exponent = static_cast<int>(magnitude_of(x) >> 52) - from::bias;
+  unsigned_integer magnitude = limit;
+  if (exponent >= 52 && exponent < digits) {
+    const uint64_t significand = (bits & from::mantissa_mask) | (from::mantissa_mask + 1);
+    magnitude = static_cast<unsigned_integer>(static_cast<unsigned_integer>(significand)
+                                              << (exponent - 52));
+  } else if (exponent < digits) {
+    // Split into the whole part and the fraction, of which 40 bits and a sticky one are enough.
+    const uint64_t significand =
+        magnitude_of(x) == 0 ? 0 : (bits & from::mantissa_mask) | (from::mantissa_mask + 1);
+    const auto point = static_cast<uint64_t>(52 - exponent);
+    const uint64_t whole = shift_right(significand, point);
+    const uint64_t rest = significand - shift_left(whole, point);
+    uint64_t fraction = shift_left(rest, 40 - point) | shift_right(rest, point - 40);
+    if (point > 40 && shift_left(fraction, point - 40) != rest) fraction |= 1U;
+    const uint64_t rounded =
+        (whole & ~uint64_t{1}) + drop_bits<uint64_t, 40>((whole & 1U) << 40 | fraction, bits, mode);
+    if (rounded < limit) magnitude = static_cast<unsigned_integer>(rounded);
+  }
+  return static_cast<Integer>(negative ? 0 - magnitude : magnitude);
+}
+
+}  // namespace detail
+
+/// Rounds the exact value of `x` once, to a lowprec type, `float`, `double` or an integer type.
+/// CUDA's types work on either side.
+///
+/// Overflow gives infinity, or NaN in a format without one, or the largest value in a format with
+/// neither; with #saturate, always the largest value. For an integer type, NaN gives 0 and a value
+/// out of range the nearer limit.
+template <class To, class From, class Mode = nearest_even_t, class Overflow = overflow_t,
+          detail::require<detail::is_number<From>> = 0>
+LOWPREC_INLINE constexpr To cast(From x, [[maybe_unused]] Mode mode = {},
+                                 [[maybe_unused]] Overflow overflow = {}) {
+  using namespace detail;
+  check_rounding<Mode, Overflow>();
+  constexpr bool wider_than_double =
+      stdx::is_integral_v<From> ? sizeof(From) >= 8 : sizeof(From) > 8;
+  if constexpr (is_foreign<From>) {
+    return cast<To>(copy_bits<native_t<From>>(x), mode, overflow);
+  } else if constexpr (is_foreign<To>) {
+    return copy_bits<To>(cast<native_t<To>>(x, mode, overflow));
+  } else if constexpr (same<To, From> && same<Overflow, overflow_t>) {
+    return x;
+  } else if constexpr (is_basic_float<To>) {
+    return To::from_bits(code_of<format_of<To>, Overflow>(widen(x), mode));
+  } else if constexpr (same<To, float> && same<decltype(widen(x)), double>) {
+    static_assert(!(wider_than_double && is_stochastic<Mode>),
+                  "lowprec: stochastic rounding to float takes a source that a double holds");
+    return float_of(code_of<formats::fp32, Overflow>(widen(x), mode));
+  } else if constexpr (wider_than_double || same<To, bool> || !stdx::is_arithmetic_v<To>) {
+    static_assert(never<To>,
+                  "lowprec: cast gives a lowprec type or float from any number, and double or an "
+                  "integer from one that a double holds");
+  } else if constexpr (stdx::is_integral_v<To>) {
+    return round_to_integer<To>(widen_to_double(x), mode);
+  } else if constexpr (!is_native_float<To>) {
+    return static_cast<To>(widen_to_double(x));
+  } else {
+    To wide = 0;
+    if constexpr (same<To, float>) {
+      wide = widen(x);
+    } else {
+      wide = widen_to_double(x);
+    }
+    const bool clamp = same<Overflow, saturate_t> && magnitude_of(wide) == infinity_bits<To>;
+    return clamp ? float_of(word_of(wide) - 1) : wide;
+  }
+}
+
+}  // namespace lowprec

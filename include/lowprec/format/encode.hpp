@@ -1,0 +1,173 @@
+/// \file
+/// The one rounding algorithm: from the bits of a float or double to the code of any format, in
+/// any mode. It has no branches, and `Word` is an integer or a vector of them.
+#pragma once
+
+#include <lowprec/format/description.hpp>
+#include <lowprec/format/rounding.hpp>
+
+namespace lowprec::detail {
+
+/// `yes` where `mode` takes a value with these bits away from zero, else `no`.
+template <class Mode, class Word>
+LOWPREC_INLINE constexpr Word if_outward(const Word& bits, const Word& yes, const Word& no) {
+  if constexpr (same<Mode, toward_negative_t>) {
+    return if_less(bits, Word(0U), yes, no);
+  } else {
+    return if_less(bits, Word(0U), no, yes);
+  }
+}
+
+/// The 32-bit `r` that a stochastic mode stands for.
+template <class Word, class Mode>
+LOWPREC_INLINE constexpr Word full_noise(const Mode& mode) {
+  if constexpr (Mode::count == 32) {
+    return Word(mode.bits);
+  } else {
+    return (Word(mode.bits) << (32 - Mode::count)) | Word(1U << (31 - Mode::count));
+  }
+}
+
+/// Rounds away the low `Drop` bits of `fixed`, whose sign is the top bit of `bits`.
+template <class Unsigned, int Drop, class Word, class Mode>
+LOWPREC_INLINE constexpr Word drop_bits(const Word& fixed, [[maybe_unused]] const Word& bits,
+                                        [[maybe_unused]] const Mode& mode) {
+  [[maybe_unused]] constexpr Unsigned half = Unsigned{1} << (Drop - 1);
+  [[maybe_unused]] constexpr Unsigned almost_one = half + (half - 1);
+  if constexpr (same<Mode, toward_zero_t>) {
+    return fixed >> Drop;
+  } else if constexpr (same<Mode, nearest_away_t>) {
+    return (fixed + Word(half)) >> Drop;
+  } else if constexpr (same<Mode, nearest_even_t>) {
+    return (fixed + Word(half - 1) + ((fixed >> Drop) & Word(1U))) >> Drop;
+  } else if constexpr (same<Mode, to_odd_t>) {
+    return (fixed | ((fixed & Word(almost_one)) + Word(almost_one))) >> Drop;
+  } else if constexpr (!is_stochastic<Mode>) {
+    return (fixed + if_outward<Mode>(bits, Word(almost_one), Word(0U))) >> Drop;
+  } else if constexpr (Drop > 32) {
+    return (fixed + (full_noise<Word>(mode) << (Drop - 32))) >> Drop;
+  } else if constexpr (Mode::count >= Drop) {
+    return (fixed + (Word(mode.bits) >> (Mode::count - Drop))) >> Drop;
+  } else {
+    return (fixed + (Word(mode.bits) << (Drop - Mode::count)) + Word(half >> Mode::count)) >> Drop;
+  }
+}
+
+/// Stochastically rounds away the low `drop` bits, of any number, using all 32 bits of `r`.
+template <class Unsigned, class Word>
+LOWPREC_INLINE constexpr Word drop_bits_by_noise(const Word& fixed, const Word& drop,
+                                                 const Word& r) {
+  const Word fraction =
+      (shift_left(fixed, Word(32U) - drop) | shift_right(fixed, drop - Word(32U))) &
+      Word(0xFFFFFFFFU);
+  // Halving both terms keeps the carry inside a 32-bit word.
+  const Word carry = ((fraction >> 1) + (r >> 1) + (fraction & r & Word(1U))) >> 31;
+  return shift_right(fixed, drop) + carry;
+}
+
+/// The code of a magnitude, as if the exponent field had no upper end.
+template <class Format, class Source, class Word, class Mode>
+LOWPREC_INLINE constexpr Word round_magnitude(const Word& magnitude, const Word& bits,
+                                              const Mode& mode) {
+  using from = layout<Source>;
+  using word = typename from::word;
+  constexpr int drop = from::mantissa_bits - Format::mantissa_bits;
+  // The source's exponent field at the target's smallest normal value.
+  constexpr auto normal = static_cast<word>(from::bias + 1 - Format::bias);
+  if constexpr (normal == 1) {
+    return drop_bits<word, drop>(magnitude, bits, mode);
+  } else {
+    // A normal result gets its exponent rebased. A subnormal one gets the hidden bit in its place,
+    // and is shifted down by as many binades as it lies below the normal range.
+    Word exponent = smaller(magnitude >> from::mantissa_bits, Word(normal));
+    // Zero has no hidden bit. That shows only in a mode that sees every bit, or in a format whose
+    // range comes near the source's.
+    constexpr bool outward =
+        same<Mode, to_odd_t> || same<Mode, toward_positive_t> || same<Mode, toward_negative_t>;
+    if constexpr (outward || normal < 2 * from::bits) exponent = larger(exponent, Word(1U));
+    const Word significand =
+        magnitude + Word(from::mantissa_mask + 1) - (exponent << from::mantissa_bits);
+    const Word below = Word(normal) - exponent;
+    [[maybe_unused]] const Word fixed = shift_right(significand, below);
+    if constexpr (is_stochastic<Mode>) {
+      if constexpr (Mode::count < drop || drop >= 32) {
+        return drop_bits<word, drop>(fixed, bits, mode);  // The lost bits lie below the noise.
+      } else {
+        return drop_bits_by_noise<word>(significand, below + Word(word{drop}),
+                                        full_noise<Word>(mode));
+      }
+    } else {
+      const Word sticky = smaller(significand - shift_left(fixed, below), Word(1U));
+      return drop_bits<word, drop>(fixed | sticky, bits, mode);
+    }
+  }
+}
+
+/// The largest code that a value may round to.
+template <class Format, class Source, class Mode, class Overflow, class Word>
+LOWPREC_INLINE constexpr Word code_limit([[maybe_unused]] const Word& magnitude,
+                                         [[maybe_unused]] const Word& bits) {
+  using to = layout<Format>;
+  [[maybe_unused]] const Word largest(to::largest_code);
+  [[maybe_unused]] const Word beyond(to::overflow_code);
+  [[maybe_unused]] const Word infinity(layout<Source>::infinity_code);
+  if constexpr (same<Overflow, saturate_t> || !to::has_nan) {
+    return largest;
+  } else if constexpr (same<Mode, toward_zero_t> || same<Mode, to_odd_t>) {
+    return if_less(magnitude, infinity, largest, beyond);
+  } else if constexpr (same<Mode, toward_positive_t> || same<Mode, toward_negative_t>) {
+    return if_less(magnitude, infinity, if_outward<Mode>(bits, beyond, largest), beyond);
+  } else {
+    return beyond;
+  }
+}
+
+/// The code in `Format` of the `Source` value with these bits.
+template <class Format, class Source, class Overflow, class Word, class Mode>
+LOWPREC_INLINE constexpr Word encode(const Word& bits, const Mode& mode) {
+  using from = layout<Source>;
+  using to = layout<Format>;
+  const Word magnitude = bits & Word(from::magnitude_mask);
+  Word code = bits;
+  if constexpr (to::is_truncated_float && same<Source, formats::fp32> &&
+                !same<Overflow, saturate_t>) {
+    // The sign rides along, and a carry out of the largest value lands on infinity.
+    code = drop_bits<uint32_t, from::mantissa_bits - to::mantissa_bits>(bits, bits, mode);
+  } else {
+    code = round_magnitude<Format, Source>(magnitude, bits, mode);
+    if constexpr (!same<Overflow, in_range_t>) {
+      code = smaller(code, code_limit<Format, Source, Mode, Overflow>(magnitude, bits));
+    }
+    Word sign = (bits >> (from::bits - to::bits)) & Word(to::sign_mask);
+    if constexpr (!to::has_negative_zero) sign = if_less(Word(0U), code, sign, Word(0U));
+    code = code | sign;
+  }
+  if constexpr (same<Overflow, in_range_t>) {
+    return code;
+  } else {
+    return if_less(Word(from::infinity_code), magnitude,
+                   Word(to::has_nan ? to::nan_code : to::largest_code), code);
+  }
+}
+
+/// The code of the power of two that a double rounds to. A significand of one bit is always odd,
+/// so ties go up and `to_odd` truncates.
+template <class Format, class Overflow, class Mode>
+LOWPREC_INLINE constexpr uint64_t encode_scale(uint64_t bits, const Mode& mode) {
+  using from = layout<formats::fp64>;
+  constexpr uint64_t rebias = from::bias - Format::bias;
+  if (bits == from::sign_mask) return 0;
+  if (bits > from::infinity_code) return layout<Format>::nan_code;
+  uint64_t exponent = 0;
+  if constexpr (same<Mode, nearest_even_t>) {
+    exponent = drop_bits<uint64_t, from::mantissa_bits>(bits, bits, nearest_away_t{});
+  } else if constexpr (same<Mode, to_odd_t>) {
+    exponent = bits >> from::mantissa_bits;
+  } else {
+    exponent = drop_bits<uint64_t, from::mantissa_bits>(bits, bits, mode);
+  }
+  return smaller(larger(exponent, rebias) - rebias,
+                 code_limit<Format, formats::fp64, Mode, Overflow>(bits, bits));
+}
+
+}  // namespace lowprec::detail

@@ -1,0 +1,73 @@
+/// \file
+/// The type in which mixed operands meet, by the rules of C++23's extended floating-point types.
+#pragma once
+
+#include <lowprec/format/scalar.hpp>
+
+namespace lowprec::detail {
+
+/// Whether an operand of type `T` can join in arithmetic of type `Common`.
+template <class Common, class T>
+inline constexpr bool joins = stdx::is_integral_v<T> || widens<T, Common> ||
+                              (stdx::is_floating_point_v<T> && stdx::is_floating_point_v<Common> &&
+                               sizeof(T) <= sizeof(Common));
+
+template <class... Operands>
+struct meeting {
+  /// The first candidate that all the operands can join, or void.
+  template <class... Candidates>
+  struct first_of {
+    using type = void;
+  };
+  template <class Candidate, class... Rest>
+  struct first_of<Candidate, Rest...> {
+    using type =
+        stdx::conditional_t<!stdx::is_integral_v<Candidate> && (joins<Candidate, Operands> && ...),
+                            Candidate, typename first_of<Rest...>::type>;
+  };
+};
+
+template <class... T>
+using common_t = typename meeting<T...>::template first_of<T...>::type;
+
+template <class... T>
+inline constexpr bool are_numbers = (is_basic_float<T> || ...) &&
+                                    ((is_basic_float<T> || stdx::is_arithmetic_v<T>)&&...);
+
+template <class... T>
+inline constexpr bool are_comparable = are_numbers<T...> && !same<common_t<T...>, void>;
+
+template <class... T>
+inline constexpr bool are_operands = are_comparable<T...> && !(is_scale<T> || ...);
+
+template <class A, class B>
+inline constexpr bool assigns_back = are_operands<A, B>&& same<common_t<A, B>, A>;
+
+// What a deleted operator returns, so that the compiler's message gives the reason.
+struct neither_format_holds_the_other_so_cast_one_operand;
+struct e8m0_is_a_scale_so_cast_it_to_float;
+struct this_assignment_would_narrow_so_cast_the_right_operand;
+
+template <class A, class B>
+using why_not = stdx::conditional_t<
+    is_scale<A> || is_scale<B>, e8m0_is_a_scale_so_cast_it_to_float,
+    stdx::conditional_t<are_operands<A, B>, this_assignment_would_narrow_so_cast_the_right_operand,
+                        neither_format_holds_the_other_so_cast_one_operand>>;
+
+template <class A, class B>
+using if_no_operands = stdx::enable_if_t<are_numbers<A, B> && !are_operands<A, B>, why_not<A, B>>;
+
+template <class A, class B>
+using if_no_assignment = stdx::enable_if_t<are_numbers<A, B> && !assigns_back<A, B>, why_not<A, B>>;
+
+/// An operand in the common type; an integer is rounded to it.
+template <class Common, class T>
+LOWPREC_INLINE constexpr Common promote(T x) {
+  if constexpr (is_basic_float<Common> || is_basic_float<T>) {
+    return cast<Common>(x);
+  } else {
+    return static_cast<Common>(x);
+  }
+}
+
+}  // namespace lowprec::detail

@@ -1,0 +1,185 @@
+/// \file
+/// The GPU's conversion instructions, wherever they give the same result as `encode` and `decode`.
+/// A pair is two codes with the first in the low bits; PTX takes the high one first.
+#pragma once
+
+#include <lowprec/exact/operations.hpp>
+#include <lowprec/format/encode.hpp>
+
+namespace lowprec::detail {
+
+template <class Format>
+inline constexpr bool is_16_bit_builtin =
+    same<Format, formats::fp16> || same<Format, formats::bf16>;
+
+/// Whether pairs of this narrow format convert from float and to fp16 in hardware.
+template <class Format>
+inline constexpr bool ptx_has_narrow_format =
+    (gpu_arch >= 890 && (same<Format, formats::e4m3> || same<Format, formats::e5m2>)) ||
+    (LOWPREC_DETAIL_GPU_FP4 == 1 &&
+     (same<Format, formats::e2m3> || same<Format, formats::e3m2> || same<Format, formats::e2m1>));
+
+template <class Format, class Mode>
+inline constexpr bool ptx_encodes_pair =
+    (ptx_has_narrow_format<Format> && same<Mode, nearest_even_t>) ||
+    (gpu_arch >= 800 && is_16_bit_builtin<Format> &&
+     (same<Mode, nearest_even_t> || same<Mode, toward_zero_t>));
+
+template <class Format, class Mode, class Overflow>
+inline constexpr bool ptx_encodes_one =
+    gpu_arch >= (same<Format, formats::fp16> ? 1 : 900) && is_16_bit_builtin<Format> &&
+    !same<Overflow, saturate_t> &&
+    (same<Mode, nearest_even_t> || same<Mode, toward_zero_t> || same<Mode, toward_positive_t> ||
+     same<Mode, toward_negative_t>);
+
+template <class Format>
+inline constexpr bool ptx_decodes = ptx_has_narrow_format<Format> ||
+                                    (gpu_arch > 0 && same<Format, formats::fp16>);
+
+/// Whether round_by_noise() and a conversion do what `encode` does, in half the instructions.
+template <class Format, class Mode, class Overflow>
+inline constexpr bool ptx_helps_noise = false;
+template <class Format, class Word, int Bits>
+inline constexpr bool ptx_helps_noise<Format, random_bits<Word, Bits>, in_range_t> =
+    ptx_has_narrow_format<Format>&& Bits <= 16;
+
+struct float_pair {
+  float low;
+  float high;
+};
+
+template <class Format, class Mode, class Source>
+LOWPREC_INLINE uint32_t ptx_encode_one(Source x);
+template <class Format, class Mode, class Overflow>
+LOWPREC_INLINE uint32_t ptx_encode_pair(float low, float high);
+template <class Format>
+LOWPREC_INLINE float_pair ptx_decode_pair(uint32_t codes);
+template <class Format, class Mode>
+LOWPREC_INLINE float round_by_noise(float x, const Mode& mode);
+
+#if LOWPREC_DETAIL_GPU
+
+#define LOWPREC_DETAIL_CVT(rounding)                                  \
+  if constexpr (same<Format, formats::fp16> && same<Source, float>) { \
+    asm("cvt" rounding ".f16.f32 %0, %1;" : "=h"(code) : "f"(x));     \
+  } else if constexpr (same<Format, formats::fp16>) {                 \
+    asm("cvt" rounding ".f16.f64 %0, %1;" : "=h"(code) : "d"(x));     \
+  } else if constexpr (same<Source, float>) {                         \
+    asm("cvt" rounding ".bf16.f32 %0, %1;" : "=h"(code) : "f"(x));    \
+  } else {                                                            \
+    asm("cvt" rounding ".bf16.f64 %0, %1;" : "=h"(code) : "d"(x));    \
+  }
+
+template <class Format, class Mode, class Source>
+LOWPREC_INLINE uint32_t ptx_encode_one(Source x) {
+  uint16_t code;
+  if constexpr (same<Mode, nearest_even_t>) {
+    LOWPREC_DETAIL_CVT(".rn")
+  } else if constexpr (same<Mode, toward_zero_t>) {
+    LOWPREC_DETAIL_CVT(".rz")
+  } else if constexpr (same<Mode, toward_positive_t>) {
+    LOWPREC_DETAIL_CVT(".rp")
+  } else {
+    LOWPREC_DETAIL_CVT(".rm")
+  }
+  return code;
+}
+
+#undef LOWPREC_DETAIL_CVT
+#define LOWPREC_DETAIL_CVT(options)                                                   \
+  if constexpr (same<Format, formats::fp16>) {                                        \
+    asm("cvt" options ".f16x2.f32 %0, %1, %2;" : "=r"(codes) : "f"(high), "f"(low));  \
+  } else {                                                                            \
+    asm("cvt" options ".bf16x2.f32 %0, %1, %2;" : "=r"(codes) : "f"(high), "f"(low)); \
+  }
+
+template <class Format, class Mode, class Overflow>
+LOWPREC_INLINE uint32_t ptx_encode_16_bit_pair(float low, float high) {
+  uint32_t codes;
+  if constexpr (same<Mode, nearest_even_t> && !same<Overflow, saturate_t>) {
+    LOWPREC_DETAIL_CVT(".rn")
+  } else if constexpr (same<Mode, nearest_even_t>) {
+    LOWPREC_DETAIL_CVT(".rn.satfinite")
+  } else if constexpr (!same<Overflow, saturate_t>) {
+    LOWPREC_DETAIL_CVT(".rz")
+  } else {
+    LOWPREC_DETAIL_CVT(".rz.satfinite")
+  }
+  return codes;
+}
+
+#undef LOWPREC_DETAIL_CVT
+
+template <class Format>
+LOWPREC_INLINE uint32_t ptx_saturate_pair(float low, float high) {
+  uint16_t codes;
+  if constexpr (same<Format, formats::e4m3>) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(high), "f"(low));
+  } else if constexpr (same<Format, formats::e5m2>) {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(high), "f"(low));
+  } else if constexpr (same<Format, formats::e2m3>) {
+    asm("cvt.rn.satfinite.e2m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(high), "f"(low));
+  } else if constexpr (same<Format, formats::e3m2>) {
+    asm("cvt.rn.satfinite.e3m2x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(high), "f"(low));
+  } else {
+    asm("{ .reg .b8 pair; cvt.rn.satfinite.e2m1x2.f32 pair, %1, %2; mov.b16 %0, {pair, 0}; }"
+        : "=h"(codes)
+        : "f"(high), "f"(low));
+  }
+  return codes;
+}
+
+template <class Format, class Mode, class Overflow>
+LOWPREC_INLINE uint32_t ptx_encode_pair(float low, float high) {
+  if constexpr (is_16_bit_builtin<Format>) {
+    return ptx_encode_16_bit_pair<Format, Mode, Overflow>(low, high);
+  } else if constexpr (!same<Overflow, overflow_t> || !layout<Format>::has_nan) {
+    return ptx_saturate_pair<Format>(low, high);
+  } else {
+    // The hardware always saturates; overflow is the next code up. The first floats to overflow
+    // are the one above 464 and 61440. NaN compares false, and keeps its code.
+    constexpr float first = float_of(same<Format, formats::e4m3> ? 0x43E80001U : 0x47700000U);
+    return ptx_saturate_pair<Format>(low, high) + (fabsf(low) >= first ? 0x001U : 0U) +
+           (fabsf(high) >= first ? 0x100U : 0U);
+  }
+}
+
+/// Rounds stochastically to a float that the format holds. Adding the smallest normal value to a
+/// subnormal one, and truncating, lines its bits up with those of the normal ones.
+template <class Format, class Mode>
+LOWPREC_INLINE float round_by_noise(float x, const Mode& mode) {
+  constexpr int drop = 23 - Format::mantissa_bits;
+  constexpr auto normal = static_cast<float>(power_of_two(layout<Format>::normal_exponent));
+  const float lift = fabsf(x) < normal ? normal : 0.0F;
+  float lifted;
+  asm("add.rz.f32 %0, %1, %2;" : "=f"(lifted) : "f"(fabsf(x)), "f"(lift));
+  const float rounded = float_of(drop_bits<uint32_t, drop>(word_of(lifted), 0U, mode) << drop);
+  return float_of(word_of(exact::subtract(rounded, lift)) | (word_of(x) & sign_bit<float>));
+}
+
+template <class Format>
+LOWPREC_INLINE float_pair ptx_decode_pair(uint32_t codes) {
+  [[maybe_unused]] const auto pair = static_cast<uint16_t>(codes);
+  uint32_t halves = codes;
+  if constexpr (same<Format, formats::e4m3>) {
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
+  } else if constexpr (same<Format, formats::e5m2>) {
+    asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(halves) : "h"(pair));
+  } else if constexpr (same<Format, formats::e2m3>) {
+    asm("cvt.rn.f16x2.e2m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
+  } else if constexpr (same<Format, formats::e3m2>) {
+    asm("cvt.rn.f16x2.e3m2x2 %0, %1;" : "=r"(halves) : "h"(pair));
+  } else if constexpr (same<Format, formats::e2m1>) {
+    asm("{ .reg .b8 pair, rest; mov.b16 {pair, rest}, %1; cvt.rn.f16x2.e2m1x2 %0, pair; }"
+        : "=r"(halves)
+        : "h"(pair));
+  }
+  float_pair wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide.low) : "h"(static_cast<uint16_t>(halves)));
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide.high) : "h"(static_cast<uint16_t>(halves >> 16)));
+  return wide;
+}
+
+#endif
+
+}  // namespace lowprec::detail

@@ -1,0 +1,80 @@
+/// \file
+/// The scalar type, and its instances for the built-in formats.
+#pragma once
+
+#include <lowprec/format/cast.hpp>
+
+namespace lowprec {
+
+/// A number in the format that `Format` describes. Trivially copyable; like `float`, it is zero
+/// when value-initialised and indeterminate when default-initialised.
+template <class Format>
+class basic_float {
+  using layout = detail::layout<Format>;
+  static_assert(layout::bits <= 16 && layout::mantissa_bits <= 10,
+                "lowprec: a format has at most 16 bits, at most 10 of them in the mantissa");
+  static_assert(detail::same<Format, formats::e8m0> ||
+                    (!layout::is_scale && layout::mantissa_bits >= 1),
+                "lowprec: a format needs a sign and at least one mantissa bit");
+  static_assert(layout::is_scale || layout::is_truncated_float ||
+                    (layout::top_exponent <= 125 && layout::bottom_exponent > -126),
+                "lowprec: a format's range must lie inside that of normal floats, or be bf16's");
+
+ public:
+  using format_type = Format;                  ///< The description.
+  using bits_type = typename layout::storage;  ///< An unsigned integer that holds a code.
+
+  basic_float() = default;
+
+  /// Rounds any number to nearest, ties to even.
+  template <class T, detail::require<detail::is_number<T> && !detail::widens<T, basic_float>> = 0>
+  LOWPREC_INLINE constexpr explicit basic_float(T x) : bits_(cast<basic_float>(x).bits_) {}
+
+  /// Widening that loses nothing is implicit.
+  template <class T, detail::require<detail::widens<T, basic_float>> = 0>
+  LOWPREC_INLINE constexpr basic_float(T x) : bits_(cast<basic_float>(x).bits_) {}
+
+  /// The value with this code. Bits above the format's width are ignored.
+  [[nodiscard]] LOWPREC_INLINE static constexpr basic_float from_bits(bits_type bits) {
+    basic_float x{};
+    x.bits_ = static_cast<bits_type>(bits & (layout::sign_mask | layout::magnitude_mask));
+    return x;
+  }
+
+  /// The code, in the low bits.
+  [[nodiscard]] LOWPREC_INLINE constexpr bits_type bits() const { return bits_; }
+
+  /// The exact value, as `float`, `double` or `long double`. A template, so that built-in
+  /// operators are never candidates for `fp16 + bf16`.
+  template <class T, detail::require<stdx::is_floating_point_v<T>> = 0>
+  LOWPREC_INLINE constexpr operator T() const {
+    return cast<T>(*this);
+  }
+
+  /// Truncates, as for `float`; NaN gives 0 and a value out of range the nearer limit.
+  template <class T, detail::require<stdx::is_integral_v<T> && !detail::same<T, bool>> = 0>
+  LOWPREC_INLINE constexpr explicit operator T() const {
+    return cast<T>(*this, toward_zero_t{});
+  }
+
+  /// Whether the value is not zero.
+  LOWPREC_INLINE constexpr explicit operator bool() const {
+    return detail::magnitude_of(cast<float>(*this)) != 0;
+  }
+
+ private:
+  bits_type bits_;
+};
+
+using fp16 = basic_float<formats::fp16>;              ///< IEEE 754 binary16, as `__half`.
+using bf16 = basic_float<formats::bf16>;              ///< bfloat16, as `__nv_bfloat16`.
+using fp8_e4m3 = basic_float<formats::e4m3>;          ///< Up to 448; NaN but no infinity.
+using fp8_e5m2 = basic_float<formats::e5m2>;          ///< Up to 57344; infinity and NaN.
+using fp8_e4m3fnuz = basic_float<formats::e4m3fnuz>;  ///< Up to 240; one NaN, no -0.
+using fp8_e5m2fnuz = basic_float<formats::e5m2fnuz>;  ///< Up to 57344; one NaN, no -0.
+using fp6_e2m3 = basic_float<formats::e2m3>;          ///< Up to 7.5; only numbers.
+using fp6_e3m2 = basic_float<formats::e3m2>;          ///< Up to 28; only numbers.
+using fp4_e2m1 = basic_float<formats::e2m1>;          ///< Up to 6; only numbers.
+using e8m0 = basic_float<formats::e8m0>;  ///< A power of two: casts and comparisons only.
+
+}  // namespace lowprec
