@@ -1,0 +1,115 @@
+/// \file
+/// The components of an expansion, and how any list of terms is brought into that form.
+#pragma once
+
+#include <lowprec/expansion/transforms.hpp>
+
+namespace lowprec::detail {
+
+/// An unevaluated sum, largest term first.
+template <class T, int N>
+struct terms {
+  T at[static_cast<size_t>(N)];
+};
+
+template <class T>
+LOWPREC_INLINE constexpr terms<T, 2> as_terms(const with_error<T>& x) {
+  return {{x.value, x.error}};
+}
+
+/// One term and zeros. Braces would say the same, but in device code nvcc 13.0 leaves the elements
+/// that they omit uninitialised.
+template <int N, class T>
+LOWPREC_INLINE constexpr terms<T, N> only(const T& head) {
+  terms<T, N> result{};
+  for (int i = 0; i < N; ++i) result.at[i] = i == 0 ? head : T{};
+  return result;
+}
+
+/// The first `To` terms, padded with zeros.
+template <int To, class T, int N>
+LOWPREC_INLINE constexpr terms<T, To> resized(const terms<T, N>& x) {
+  terms<T, To> result{};
+  for (int i = 0; i < (To < N ? To : N); ++i) result.at[i] = x.at[i];
+  return result;
+}
+
+template <class T, int N>
+LOWPREC_INLINE constexpr terms<T, N> negated(terms<T, N> x) {
+  for (T& term : x.at) term = negated(term);
+  return x;
+}
+
+/// Rewrites the terms, keeping their exact sum, until adding any to the one before it changes
+/// nothing. Zeros sink to the end. Terms that are nearly in order take two or three sweeps.
+template <class T, int N>
+LOWPREC_HOST_DEVICE constexpr terms<T, N> distilled(terms<T, N> x) {
+  bool settled = false;
+  while (!settled) {
+    settled = true;
+    for (int i = N - 2; i >= 0; --i) {
+      const with_error<T> sum = two_sum(x.at[i], x.at[i + 1]);
+      if (!is_finite(sum.value)) return only<N>(sum.value);
+      settled = settled && compare<op::equal>(widen(sum.value), widen(x.at[i]));
+      x.at[i] = sum.value;
+      x.at[i + 1] = sum.error;
+    }
+  }
+  return x;
+}
+
+/// `a + b`, exactly.
+template <class T, int N, int M>
+LOWPREC_HOST_DEVICE constexpr terms<T, N + M> exact_total(const terms<T, N>& a,
+                                                          const terms<T, M>& b) {
+  terms<T, N + M> all{};
+  int count = 0;
+  for (int i = 0; i < (N > M ? N : M); ++i) {
+    if (i < N) all.at[count++] = a.at[i];
+    if (i < M) all.at[count++] = b.at[i];
+  }
+  return distilled(all);
+}
+
+/// A number as two doubles whose sum is exact for up to 64 significant bits.
+template <class Number>
+LOWPREC_INLINE constexpr terms<double, 2> as_two_doubles(Number x) {
+  if constexpr (stdx::is_integral_v<Number> && sizeof(Number) >= 8) {
+    const Number low = x & 0xFFFFFFFF;
+    return as_terms(two_sum(static_cast<double>(x - low), static_cast<double>(low)));
+  } else if constexpr (sizeof(Number) > 8) {
+    const auto high = static_cast<double>(x);
+    return {{high, exact::isfinite(high) ? static_cast<double>(x - high) : 0.0}};
+  } else {
+    return {{cast<double>(x), 0.0}};
+  }
+}
+
+/// Peels off the nearest `T` to what is left, `N` times. A non-finite head has a zero tail.
+template <class T, int N, int M>
+LOWPREC_HOST_DEVICE constexpr terms<T, N> peeled(terms<double, M> rest) {
+  terms<T, N> result{};
+  for (int i = 0; i < N; ++i) {
+    result.at[i] = cast<T>(same<T, double> ? rest.at[0] : sum_to_odd(rest.at[0], rest.at[1]));
+    if (!is_finite(result.at[i])) break;
+    rest.at[0] = exact::subtract(rest.at[0], cast<double>(result.at[i]));
+    rest = distilled(rest);
+  }
+  return result;
+}
+
+/// The sum of the terms, rounded once.
+template <class To, class T, int N>
+LOWPREC_HOST_DEVICE constexpr To rounded_total(const terms<T, N>& x) {
+  double tail = cast<double>(x.at[N - 1]);
+  for (int i = N - 2; i > 0; --i) tail = sum_to_odd(cast<double>(x.at[i]), tail);
+  const auto head = cast<double>(x.at[0]);
+  if (is_zero(tail)) return cast<To>(head);  // Keeps the sign of a zero.
+  if constexpr (sizeof(To) >= sizeof(double)) {
+    return exact::add(head, tail);
+  } else {
+    return cast<To>(sum_to_odd(head, tail));
+  }
+}
+
+}  // namespace lowprec::detail

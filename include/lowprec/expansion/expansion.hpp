@@ -1,0 +1,256 @@
+/// \file
+/// `expansion<T, N>`: a multi-component float.
+#pragma once
+
+#include <lowprec/expansion/algorithms.hpp>
+
+namespace lowprec {
+
+template <class T, int N = 2>
+class expansion;
+
+namespace detail {
+
+struct expansion_access {
+  template <class Expansion>
+  LOWPREC_INLINE static constexpr auto& terms_in(Expansion& x) {
+    return x.terms_;
+  }
+};
+
+template <class T, int N>
+LOWPREC_INLINE constexpr const terms<T, N>& terms_of(const expansion<T, N>& x) {
+  return expansion_access::terms_in(x);
+}
+
+template <class T, int N>
+LOWPREC_INLINE constexpr expansion<T, N> from_terms(const terms<T, N>& x) {
+  expansion<T, N> result{};
+  expansion_access::terms_in(result) = x;
+  return result;
+}
+
+}  // namespace detail
+
+/// A number held as the unevaluated sum of `N` values of `T`, largest first, each at most half a
+/// unit in the last place of the one before. It has about `N` times the digits of `T`, and the same
+/// range. A head that is not finite has a zero tail.
+template <class T, int N>
+class expansion {
+  static_assert(N >= 2 && N <= 4, "lowprec: an expansion has 2 to 4 components");
+  static_assert(!detail::is_scale<T>, "lowprec: e8m0 is a scale with casts and comparisons only");
+
+ public:
+  using value_type = T;           ///< The type of a component.
+  static constexpr int size = N;  ///< The number of components.
+
+  expansion() = default;
+
+  /// A word, exactly.
+  LOWPREC_INLINE constexpr expansion(const T& word) : terms_(detail::only<N>(word)) {}
+
+  /// Any other number: each component is the nearest `T` to what the ones before it left.
+  template <class Number, detail::require<detail::is_number<Number>> = 0>
+  LOWPREC_HOST_DEVICE constexpr explicit expansion(Number x)
+      : terms_(detail::peeled<T, N>(detail::as_two_doubles(x))) {}
+
+  /// An expansion of another length or type, rounded likewise.
+  template <class Other, int M>
+  LOWPREC_HOST_DEVICE constexpr explicit expansion(const expansion<Other, M>& x) : terms_{} {
+    detail::terms<double, M> wide{};
+    for (int i = 0; i < M; ++i) wide.at[i] = cast<double>(x[i]);
+    terms_ = detail::peeled<T, N>(detail::distilled(wide));
+  }
+
+  /// These components, as they are. If they may overlap, renormalize() before computing.
+  template <class... Rest>
+  [[nodiscard]] LOWPREC_INLINE static constexpr expansion from_components(const T& head,
+                                                                          const Rest&... rest) {
+    static_assert(sizeof...(Rest) == N - 1, "lowprec: give one value for each component");
+    return detail::from_terms(detail::terms<T, N>{{head, rest...}});
+  }
+
+  /// A component; number 0 is the head.
+  LOWPREC_INLINE constexpr const T& operator[](int i) const { return terms_.at[i]; }
+
+  /// The value, rounded once to `float`, `double` or a lowprec type; `long double` gets the double.
+  template <class To,
+            detail::require<stdx::is_floating_point_v<To> || detail::is_basic_float<To>> = 0>
+  LOWPREC_HOST_DEVICE constexpr explicit operator To() const {
+    return detail::rounded_total<To>(terms_);
+  }
+
+ private:
+  friend struct detail::expansion_access;
+
+  detail::terms<T, N> terms_;
+};
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_expansion = false;
+template <class T, int N>
+inline constexpr bool is_expansion<expansion<T, N>> = true;
+
+template <class A, class B>
+inline constexpr bool are_expansion_operands = (is_expansion<A> &&
+                                                (is_expansion<B> || is_number<B>)) ||
+                                               (is_number<A> && is_expansion<B>);
+
+template <class A, class B>
+using expansion_among = stdx::conditional_t<is_expansion<A>, A, B>;
+
+/// The terms of an operand that meets an `Expansion`. An integer is first rounded to one.
+template <class Expansion, class Operand>
+LOWPREC_INLINE constexpr auto operand_terms(const Operand& x) {
+  using word = typename Expansion::value_type;
+  if constexpr (same<Operand, Expansion> || stdx::is_integral_v<Operand>) {
+    return terms_of(Expansion(x));
+  } else {
+    static_assert(same<Operand, word> || widens<Operand, word> ||
+                      (same<Operand, float> && same<word, double>),
+                  "lowprec: an expansion meets the same expansion, an integer, or a word that its "
+                  "components hold exactly; convert the other operand, as in expansion<T>{0.1}");
+    return terms<word, 1>{{cast<word>(x)}};
+  }
+}
+
+template <op Op, class A, class B>
+LOWPREC_INLINE constexpr auto operate_on(const A& a, const B& b) {
+  using result = expansion_among<A, B>;
+  const auto x = operand_terms<result>(a);
+  auto y = operand_terms<result>(b);
+  constexpr op operation = Op == op::subtract ? op::add : Op;
+  if constexpr (Op == op::subtract) y = negated(y);
+  if constexpr (is_expansion<A> || Op == op::divide) {
+    return from_terms(operate<operation>(resized<result::size>(x), y));
+  } else {
+    return from_terms(operate<operation>(y, x));
+  }
+}
+
+template <op Op, class A, class B>
+LOWPREC_INLINE constexpr bool compare_expansions(const A& a, const B& b) {
+  using type = expansion_among<A, B>;
+  return compare_terms<Op>(operand_terms<type>(a), operand_terms<type>(b));
+}
+
+}  // namespace detail
+
+/// The same value with components that do not overlap, largest first.
+template <class T, int N>
+LOWPREC_HOST_DEVICE constexpr expansion<T, N> renormalize(const expansion<T, N>& x) {
+  return detail::from_terms(detail::distilled(detail::terms_of(x)));
+}
+
+/// \name Arithmetic on expansions
+/// @{
+
+/// Either operand may be a word or an integer. Comparisons are exact.
+template <class A, class B, detail::require<detail::are_expansion_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr auto operator+(const A& a, const B& b) {
+  return detail::operate_on<detail::op::add>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_expansion_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr auto operator-(const A& a, const B& b) {
+  return detail::operate_on<detail::op::subtract>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_expansion_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr auto operator*(const A& a, const B& b) {
+  return detail::operate_on<detail::op::multiply>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_expansion_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr auto operator/(const A& a, const B& b) {
+  return detail::operate_on<detail::op::divide>(a, b);
+}
+
+template <class T, int N, class B>
+LOWPREC_INLINE constexpr expansion<T, N>& operator+=(expansion<T, N>& a, const B& b) {
+  return a = a + b;
+}
+
+template <class T, int N, class B>
+LOWPREC_INLINE constexpr expansion<T, N>& operator-=(expansion<T, N>& a, const B& b) {
+  return a = a - b;
+}
+
+template <class T, int N, class B>
+LOWPREC_INLINE constexpr expansion<T, N>& operator*=(expansion<T, N>& a, const B& b) {
+  return a = a * b;
+}
+
+template <class T, int N, class B>
+LOWPREC_INLINE constexpr expansion<T, N>& operator/=(expansion<T, N>& a, const B& b) {
+  return a = a / b;
+}
+
+template <class T, int N>
+LOWPREC_INLINE constexpr expansion<T, N> operator-(const expansion<T, N>& a) {
+  return detail::from_terms(detail::negated(detail::terms_of(a)));
+}
+
+template <class T, int N>
+LOWPREC_INLINE constexpr expansion<T, N> abs(const expansion<T, N>& a) {
+  const auto head = detail::widen(a[0]);
+  return detail::word_of(head) == detail::magnitude_of(head) ? a : -a;
+}
+
+template <class T, int N>
+LOWPREC_HOST_DEVICE expansion<T, N> sqrt(const expansion<T, N>& a) {
+  const T head = detail::compute<detail::op::sqrt>(a[0]);
+  if (detail::is_zero(head) || !detail::is_finite(head) || a < T{}) return head;
+  return detail::from_terms(detail::root_terms(detail::terms_of(a)));
+}
+
+template <class A, class B, detail::require<detail::are_expansion_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr bool operator==(const A& a, const B& b) {
+  return detail::compare_expansions<detail::op::equal>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_expansion_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr bool operator!=(const A& a, const B& b) {
+  return !detail::compare_expansions<detail::op::equal>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_expansion_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr bool operator<(const A& a, const B& b) {
+  return detail::compare_expansions<detail::op::less>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_expansion_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr bool operator<=(const A& a, const B& b) {
+  return detail::compare_expansions<detail::op::less_equal>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_expansion_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr bool operator>(const A& a, const B& b) {
+  return b < a;
+}
+
+template <class A, class B, detail::require<detail::are_expansion_operands<A, B>> = 0>
+LOWPREC_INLINE constexpr bool operator>=(const A& a, const B& b) {
+  return b <= a;
+}
+
+template <class T, int N>
+LOWPREC_INLINE constexpr bool isnan(const expansion<T, N>& a) {
+  return isnan(a[0]);
+}
+
+template <class T, int N>
+LOWPREC_INLINE constexpr bool isinf(const expansion<T, N>& a) {
+  return isinf(a[0]);
+}
+
+template <class T, int N>
+LOWPREC_INLINE constexpr bool isfinite(const expansion<T, N>& a) {
+  return isfinite(a[0]);
+}
+
+/// @}
+
+}  // namespace lowprec

@@ -1,0 +1,138 @@
+/// \file
+/// Arithmetic on vectors. Each lane is rounded as the scalar operation rounds it, and for `float`
+/// and `double` as `exact::` does: no compiler flag fuses a product into a sum.
+#pragma once
+
+#include <lowprec/format/arithmetic.hpp>
+#include <lowprec/vec/cast.hpp>
+
+namespace lowprec {
+namespace detail {
+
+template <op Op, class Format, int N, class Backend, class... Rest>
+LOWPREC_INLINE auto compute(const vec<basic_float<Format>, N, Backend>& a, const Rest&... rest) {
+  using element = basic_float<Format>;
+  check_arithmetic<element>();
+  if constexpr (is_simd<Backend> && (Op != op::fma || float_has_headroom<Format>)) {
+    return cast<element>(compute_wide<Op>(to_floats(a), to_floats(rest)...));
+  } else {
+    vec<element, N, Backend> result{};
+    if constexpr (ptx_computes<Op, Format> && N % 2 == 0) {
+      LOWPREC_DETAIL_UNROLL
+      for (int pair = 0; pair < N / 2; ++pair) {
+        set_packed_pair(result, pair,
+                        ptx_compute<Op, Format>(packed_pair(a, pair), packed_pair(rest, pair)...));
+      }
+    } else {
+      LOWPREC_DETAIL_UNROLL
+      for (int lane = 0; lane < N; ++lane) result.set(lane, compute<Op>(a[lane], rest[lane]...));
+    }
+    return result;
+  }
+}
+
+template <class T>
+inline constexpr bool is_real_vec = false;
+template <class T, int N, class Backend>
+inline constexpr bool is_real_vec<vec<T, N, Backend>> = is_basic_float<T> || is_native_float<T>;
+
+template <class... T>
+inline constexpr bool are_vec_operands = (is_real_vec<T> || ...) &&
+                                         ((is_real_vec<T> || is_number<T>)&&...);
+
+template <class A, class... Rest>
+struct first_vec {
+  using type = A;
+};
+template <class A, class B, class... Rest>
+struct first_vec<A, B, Rest...> {
+  using type = stdx::conditional_t<is_vec<A>, A, typename first_vec<B, Rest...>::type>;
+};
+
+template <class... T>
+using vec_among = typename first_vec<T...>::type;
+
+/// An operand as a `Vector`: itself, or a scalar in every lane.
+template <class Vector, class T>
+LOWPREC_INLINE decltype(auto) as_vec(const T& x) {
+  using element = typename Vector::value_type;
+  if constexpr (same<T, Vector>) {
+    return (x);
+  } else {
+    static_assert(stdx::is_integral_v<T> || same<T, element> || widens<T, element> ||
+                      (same<T, float> && same<element, double>),
+                  "lowprec: a vec meets the same vec, an integer, or a scalar that its lanes hold "
+                  "exactly (write 0.5f, not 0.5); cast the other operand");
+    return Vector(promote<element>(x));
+  }
+}
+
+template <op Op, class... T>
+LOWPREC_INLINE auto compute_vec(const T&... operands) {
+  return compute<Op>(as_vec<vec_among<T...>>(operands)...);
+}
+
+}  // namespace detail
+
+/// \name Arithmetic on vectors
+/// @{
+
+/// A scalar operand applies to every lane.
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto operator+(const A& a, const B& b) {
+  return detail::compute_vec<detail::op::add>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto operator-(const A& a, const B& b) {
+  return detail::compute_vec<detail::op::subtract>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto operator*(const A& a, const B& b) {
+  return detail::compute_vec<detail::op::multiply>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto operator/(const A& a, const B& b) {
+  return detail::compute_vec<detail::op::divide>(a, b);
+}
+
+template <class A, class B, class C, detail::require<detail::are_vec_operands<A, B, C>> = 0>
+LOWPREC_INLINE auto fma(const A& a, const B& b, const C& c) {
+  return detail::compute_vec<detail::op::fma>(a, b, c);
+}
+
+template <class T, int N, class Backend>
+LOWPREC_INLINE vec<T, N, Backend> sqrt(const vec<T, N, Backend>& a) {
+  return detail::compute<detail::op::sqrt>(a);
+}
+
+template <class T, int N, class Backend, class B>
+LOWPREC_INLINE vec<T, N, Backend>& operator+=(vec<T, N, Backend>& a, const B& b) {
+  return a = a + b;
+}
+
+template <class T, int N, class Backend, class B>
+LOWPREC_INLINE vec<T, N, Backend>& operator-=(vec<T, N, Backend>& a, const B& b) {
+  return a = a - b;
+}
+
+template <class T, int N, class Backend, class B>
+LOWPREC_INLINE vec<T, N, Backend>& operator*=(vec<T, N, Backend>& a, const B& b) {
+  return a = a * b;
+}
+
+template <class T, int N, class Backend, class B>
+LOWPREC_INLINE vec<T, N, Backend>& operator/=(vec<T, N, Backend>& a, const B& b) {
+  return a = a / b;
+}
+
+template <class A, detail::require<detail::is_real_vec<A>> = 0>
+LOWPREC_INLINE A operator-(const A& a) {
+  return a * -1;  // Exact, and leaves the one zero of a fnuz format alone.
+}
+
+/// @}
+
+}  // namespace lowprec

@@ -1,0 +1,160 @@
+/// \file
+/// Comparison and selection on vectors: how a rule chooses without a branch.
+#pragma once
+
+#include <lowprec/vec/arithmetic.hpp>
+
+namespace lowprec {
+
+/// One truth value for each lane.
+template <int N, class Backend = detail::lanewise>
+struct lane_mask {
+  vec<uint32_t, N, Backend> words;  ///< All ones for true, zero for false.
+
+  /// Reads a lane.
+  LOWPREC_INLINE bool operator[](int lane) const { return words[lane] != 0; }
+  /// True where both are.
+  LOWPREC_INLINE lane_mask operator&(const lane_mask& other) const { return {words & other.words}; }
+  /// True where either is.
+  LOWPREC_INLINE lane_mask operator|(const lane_mask& other) const { return {words | other.words}; }
+  /// True where this is false.
+  LOWPREC_INLINE lane_mask operator!() const { return {words ^ decltype(words)(~0U)}; }
+};
+
+namespace detail {
+
+template <class Vector>
+using mask_for = lane_mask<Vector::size, typename Vector::backend_type>;
+
+template <op Op, class A, class B>
+LOWPREC_INLINE mask_for<vec_among<A, B>> compare_vec(const A& a, const B& b) {
+  using vector = vec_among<A, B>;
+  using wide = stdx::conditional_t<same<element_of<vector>, double>, double, float>;
+  return {each_lane<Op>(cast<wide>(as_vec<vector>(a)), cast<wide>(as_vec<vector>(b)))};
+}
+
+/// Each lane's magnitude as the bits of a float; a finite double gives a finite one.
+template <class T, int N, class Backend>
+LOWPREC_INLINE words<N, Backend> float_magnitudes(const vec<T, N, Backend>& x) {
+  using mode = stdx::conditional_t<same<T, double>, to_odd_t, nearest_even_t>;
+  return word_of(cast<float>(x, mode{})) & words<N, Backend>(~sign_bit<float>);
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE lane_mask<N, Backend> where_less(const words<N, Backend>& a,
+                                                const words<N, Backend>& b) {
+  return {if_less(a, b, words<N, Backend>(~0U), words<N, Backend>(0U))};
+}
+
+}  // namespace detail
+
+/// \name Comparison of vectors
+/// @{
+
+/// As for scalars, lane by lane.
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto operator==(const A& a, const B& b) {
+  return detail::compare_vec<detail::op::equal>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto operator!=(const A& a, const B& b) {
+  return !(a == b);
+}
+
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto operator<(const A& a, const B& b) {
+  return detail::compare_vec<detail::op::less>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto operator<=(const A& a, const B& b) {
+  return detail::compare_vec<detail::op::less_equal>(a, b);
+}
+
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto operator>(const A& a, const B& b) {
+  return b < a;
+}
+
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto operator>=(const A& a, const B& b) {
+  return b <= a;
+}
+
+template <class T, int N, class Backend>
+LOWPREC_INLINE lane_mask<N, Backend> isfinite(const vec<T, N, Backend>& x) {
+  return detail::where_less(detail::float_magnitudes(x), {detail::infinity_bits<float>});
+}
+
+template <class T, int N, class Backend>
+LOWPREC_INLINE lane_mask<N, Backend> isnan(const vec<T, N, Backend>& x) {
+  return detail::where_less({detail::infinity_bits<float>}, detail::float_magnitudes(x));
+}
+
+template <class T, int N, class Backend>
+LOWPREC_INLINE lane_mask<N, Backend> isinf(const vec<T, N, Backend>& x) {
+  using words = detail::words<N, Backend>;
+  return detail::where_less(detail::float_magnitudes(x) ^ words(detail::infinity_bits<float>),
+                            {1U});
+}
+
+template <class T, int N, class Backend>
+LOWPREC_INLINE lane_mask<N, Backend> signbit(const vec<T, N, Backend>& x) {
+  return detail::where_less(detail::word_of(cast<float>(x)), {0U});
+}
+
+/// @}
+
+/// `yes` in the lanes where `mask` is true, else `no`. One of them may be a scalar.
+template <int N, class Backend, class A, class B,
+          detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto select(const lane_mask<N, Backend>& mask, const A& yes, const B& no) {
+  using namespace detail;
+  using vector = vec_among<A, B>;
+  const auto& if_true = as_vec<vector>(yes);
+  const auto& if_false = as_vec<vector>(no);
+  if constexpr (same<element_of<vector>, double>) {
+    vector result;
+    for (int lane = 0; lane < N; ++lane) result[lane] = mask[lane] ? if_true[lane] : if_false[lane];
+    return result;
+  } else {
+    return from_words<element_of<vector>>(
+        if_less(mask.words, {0U}, word_of(if_true), word_of(if_false)));
+  }
+}
+
+/// The magnitude of each lane.
+template <class T, int N, class Backend>
+LOWPREC_INLINE vec<T, N, Backend> abs(const vec<T, N, Backend>& x) {
+  if constexpr (detail::same<T, double>) {
+    return select(signbit(x), -x, x);
+  } else {
+    return cast<T>(detail::float_of(detail::float_magnitudes(x)));
+  }
+}
+
+/// The magnitude of each lane of `x`, with the sign of that of `sign`.
+template <class T, int N, class Backend>
+LOWPREC_INLINE vec<T, N, Backend> copysign(const vec<T, N, Backend>& x,
+                                           const vec<T, N, Backend>& sign) {
+  return select(signbit(sign), -abs(x), abs(x));
+}
+
+/// The smaller of each pair of lanes, with -0 below +0. NaN only if both are.
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto fmin(const A& a, const B& b) {
+  using vector = detail::vec_among<A, B>;
+  const auto& left = detail::as_vec<vector>(a);
+  return select(isnan(left) | (b < left) | ((b == left) & !signbit(left)), b, left);
+}
+
+/// The larger of each pair of lanes, with -0 below +0. NaN only if both are.
+template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
+LOWPREC_INLINE auto fmax(const A& a, const B& b) {
+  using vector = detail::vec_among<A, B>;
+  const auto& left = detail::as_vec<vector>(a);
+  return select(isnan(left) | (left < b) | ((b == left) & signbit(left)), b, left);
+}
+
+}  // namespace lowprec

@@ -1,0 +1,207 @@
+/// \file
+/// Loads and stores of vectors. The pointer may be to a lowprec, arithmetic or CUDA type, or to a
+/// pack of them; a packed fp4 array is a pointer to `fp4x2_e2m1`.
+#pragma once
+
+#include <lowprec/vec/vec.hpp>
+
+namespace lowprec {
+namespace detail {
+
+enum class access : uint8_t { unaligned, aligned, streaming };
+
+/// The bits that one element takes in an array of `Item`.
+template <class Item>
+inline constexpr int stored_bits =
+    is_vec<native_t<Item>> ? lane_bits<element_of<Item>> : bit_count<Item>;
+
+/// False only for fp4 held one to a byte.
+template <class Item>
+inline constexpr bool has_vec_layout = stored_bits<Item> == lane_bits<element_of<Item>>;
+
+template <class Item>
+using byte_like = stdx::conditional_t<stdx::is_const_v<Item>, const unsigned char, unsigned char>;
+
+template <class Item>
+LOWPREC_INLINE byte_like<Item>* address_of_element(Item* array, int64_t index) {
+  auto* bytes = reinterpret_cast<byte_like<Item>*>(array);
+  if constexpr (stored_bits<Item> == 4) {
+    return bytes + (index >> 1);
+  } else {
+    return bytes + index * (stored_bits<Item> / 8);
+  }
+}
+
+#if LOWPREC_DETAIL_GPU
+template <size_t Bytes>
+using gpu_piece = stdx::conditional_t<
+    Bytes == 16, uint4,
+    stdx::conditional_t<Bytes == 8, uint2, unsigned_for<8 * static_cast<int>(Bytes)>>>;
+
+template <class Piece>
+LOWPREC_INLINE void store_piece(Piece* to, Piece value) {
+  *to = value;
+}
+
+// In a loop, the compiler can lose sight of the alignment and split a store into four.
+LOWPREC_INLINE void store_piece(uint4* to, uint4 value) {
+  asm volatile("st.v4.b32 [%0], {%1, %2, %3, %4};"
+               :
+               : "l"(to), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w)
+               : "memory");
+}
+#endif
+
+/// Copies a whole vector; `Load` says which side is memory.
+template <access Access, bool Load, class Vector>
+LOWPREC_INLINE void copy_vector(void* to, const void* from) {
+  using element = typename Vector::value_type;
+  using backend = typename Vector::backend_type;
+  if constexpr (is_simd<backend> && sizeof(element) <= 4) {
+    // In the pieces that widen reads and narrow writes, so that compilers drop the copy.
+    constexpr int lanes = backend::width * (Load || sizeof(element) == 4 ? 1 : 2);
+    for_each_register<leaf::copy<lane_bits<element>, lanes>, backend, Vector::size, lanes>(to,
+                                                                                           from);
+  } else {
+#if LOWPREC_DETAIL_GPU
+    constexpr size_t element_alignment = alignof(element);
+    constexpr size_t width = Access == access::unaligned ? element_alignment : alignof(Vector);
+    using piece = gpu_piece<width>;
+    LOWPREC_DETAIL_UNROLL
+    for (size_t at = 0; at < sizeof(Vector) / width; ++at) {
+      piece value;
+      if constexpr (Load) {
+        const piece* source = static_cast<const piece*>(from) + at;
+        value = Access == access::streaming ? __ldcs(source) : *source;
+        LOWPREC_DETAIL_MEMCPY(static_cast<piece*>(to) + at, &value, width);
+      } else {
+        LOWPREC_DETAIL_MEMCPY(&value, static_cast<const piece*>(from) + at, width);
+        if constexpr (Access == access::streaming) {
+          __stcs(static_cast<piece*>(to) + at, value);
+        } else {
+          store_piece(static_cast<piece*>(to) + at, value);
+        }
+      }
+    }
+#else
+    LOWPREC_DETAIL_MEMCPY(to, from, sizeof(Vector));
+#endif
+  }
+}
+
+template <class Item>
+LOWPREC_INLINE element_of<Item> load_element(const Item* array, int64_t index) {
+  using element = element_of<Item>;
+  const unsigned char* address = address_of_element(array, index);
+  if constexpr (stored_bits<Item> == 4) {
+    return element::from_bits(static_cast<uint8_t>(*address >> (index & 1) * 4));
+  } else {
+    vec<unsigned_for<bit_count<element>>, 1> bits;
+    copy_vector<access::aligned, true, decltype(bits)>(&bits, address);
+    return bit_cast<element>(bits[0]);
+  }
+}
+
+/// Lanes `first` to `last` from element `index + lane`; the others are zero bits.
+template <int N, class Backend, class Item>
+LOWPREC_INLINE auto load_lanes(const Item* array, int64_t index, int first, int last) {
+  vec<element_of<Item>, N, Backend> result{};
+  LOWPREC_DETAIL_UNROLL
+  for (int lane = 0; lane < N; ++lane) {
+    if (lane >= first && lane < last) result.set(lane, load_element(array, index + lane));
+  }
+  return result;
+}
+
+/// Packed fp4 is written by whole bytes: an odd count ends with a zero in the high half.
+template <class Item, class T, int N, class Backend>
+LOWPREC_INLINE void store_lanes(Item* array, int64_t index, const vec<T, N, Backend>& x, int first,
+                                int last) {
+  LOWPREC_DETAIL_UNROLL
+  for (int lane = 0; lane < N; lane += stored_bits<Item> == 4 ? 2 : 1) {
+    if (lane < first || lane >= last) continue;
+    unsigned char* address = address_of_element(array, index + lane);
+    if constexpr (stored_bits<Item> == 4) {
+      *address = static_cast<uint8_t>(x.data()[lane / 2] & (lane + 1 < last ? 0xFF : 0x0F));
+    } else {
+      const vec<unsigned_for<bit_count<T>>, 1> bits(bit_cast<unsigned_for<bit_count<T>>>(x[lane]));
+      copy_vector<access::aligned, false, decltype(bits)>(address, &bits);
+    }
+  }
+}
+
+template <access Access, int N, class Backend, class Item>
+LOWPREC_INLINE auto load_whole(const Item* array, int64_t index) {
+  if constexpr (has_vec_layout<Item>) {
+    vec<element_of<Item>, N, Backend> result;
+    copy_vector<Access, true, decltype(result)>(result.data(), address_of_element(array, index));
+    return result;
+  } else {
+    return load_lanes<N, Backend>(array, index, 0, N);
+  }
+}
+
+template <access Access, class Item, int N, class Backend>
+LOWPREC_INLINE void store_whole(Item* array, int64_t index,
+                                const vec<element_of<Item>, N, Backend>& x) {
+  if constexpr (has_vec_layout<Item>) {
+    copy_vector<Access, false, vec<element_of<Item>, N, Backend>>(address_of_element(array, index),
+                                                                  x.data());
+  } else {
+    store_lanes(array, index, x, 0, N);
+  }
+}
+
+}  // namespace detail
+
+/// `N` elements from any address that suits one element.
+template <int N, class Item>
+LOWPREC_INLINE auto load(const Item* from) {
+  return detail::load_whole<detail::access::unaligned, N, detail::lanewise>(from, 0);
+}
+
+/// `N` elements from an address aligned as the vector is: up to 16 bytes an access on the GPU.
+template <int N, class Item>
+LOWPREC_INLINE auto load_aligned(const Item* from) {
+  return detail::load_whole<detail::access::aligned, N, detail::lanewise>(from, 0);
+}
+
+/// As load_aligned(), from global memory that will not be read again soon. The GPU evicts it from
+/// its caches first; on the host it is an ordinary load.
+template <int N, class Item>
+LOWPREC_INLINE auto load_streaming(const Item* from) {
+  return detail::load_whole<detail::access::streaming, N, detail::lanewise>(from, 0);
+}
+
+/// The first `count` lanes, and zero bits in the others. Reads nothing past them.
+template <int N, class Item>
+LOWPREC_INLINE auto load_partial(const Item* from, int count) {
+  return detail::load_lanes<N, detail::lanewise>(from, 0, 0, count);
+}
+
+/// The counterpart of load().
+template <class Item, int N>
+LOWPREC_INLINE void store(Item* to, const vec<detail::element_of<Item>, N>& x) {
+  detail::store_whole<detail::access::unaligned>(to, 0, x);
+}
+
+/// The counterpart of load_aligned().
+template <class Item, int N>
+LOWPREC_INLINE void store_aligned(Item* to, const vec<detail::element_of<Item>, N>& x) {
+  detail::store_whole<detail::access::aligned>(to, 0, x);
+}
+
+/// The counterpart of load_streaming().
+template <class Item, int N>
+LOWPREC_INLINE void store_streaming(Item* to, const vec<detail::element_of<Item>, N>& x) {
+  detail::store_whole<detail::access::streaming>(to, 0, x);
+}
+
+/// Writes the first `count` lanes. An odd count of packed fp4 ends with a zero in the high half of
+/// the last byte.
+template <class Item, int N>
+LOWPREC_INLINE void store_partial(Item* to, const vec<detail::element_of<Item>, N>& x, int count) {
+  detail::store_lanes(to, 0, x, 0, count);
+}
+
+}  // namespace lowprec

@@ -1,0 +1,194 @@
+/// \file
+/// `vec<T, N>`: a few adjacent elements, held by value.
+#pragma once
+
+#include <lowprec/format/scalar.hpp>
+
+namespace lowprec {
+namespace detail {
+
+/// The back end of device code, portable CPU code and users' own vectors. The CPU launcher's
+/// others give `width` lanes to an instruction, and only ever see lengths that are a multiple of
+/// twice that.
+struct lanewise {};
+
+template <class Backend>
+inline constexpr bool is_simd = !same<Backend, lanewise>;
+
+template <class T>
+inline constexpr int lane_bits = bit_count<T>;
+template <class Format>
+inline constexpr int lane_bits<basic_float<Format>> =
+    layout<Format>::bits <= 4 ? 4 : bit_count<basic_float<Format>>;
+
+/// The largest power of two up to 16 that divides a size.
+LOWPREC_INLINE constexpr size_t access_width(size_t bytes) {
+  return bytes % 16 == 0 ? 16 : bytes & (0 - bytes);
+}
+
+/// Calls `Leaf::run<Backend>` on each run of `Step` lanes. Recursion unrolls it on any compiler.
+LOWPREC_DETAIL_ANY_CALLEE
+template <class Leaf, class Backend, int N, int Step, int At = 0, class... Arguments>
+LOWPREC_INLINE void for_each_register(Arguments... arguments) {
+  if constexpr (At < N) {
+    Backend::run(Leaf{}, At, arguments...);
+    for_each_register<Leaf, Backend, N, Step, At + Step>(arguments...);
+  }
+}
+
+/// Tags for what a SIMD back end provides. Each `run(tag, at, ...)` starts at lane `at`.
+namespace leaf {
+struct broadcast {};
+template <op Op>
+struct apply {};
+template <bool Left>
+struct shift {};
+template <int LaneBits, int Lanes>
+struct copy {};
+template <int LaneBits, bool Signed>
+struct widen {};
+template <int LaneBits>
+struct narrow {};
+template <class From>
+struct to_floats {};
+struct tame_nans {};
+struct to_fp16 {};
+struct largest_word {};
+struct add_products {};
+template <int Rounds>
+struct philox {};
+}  // namespace leaf
+
+}  // namespace detail
+
+/// `N` elements of a lowprec or arithmetic type, laid out as an array; 4-bit elements go two to a
+/// byte, the first in the low half. Leave `Backend` alone: launchers choose it.
+template <class T, int N, class Backend = detail::lanewise>
+class vec {
+  static constexpr bool packed = detail::lane_bits<T> == 4;
+  static_assert(N >= 1 && (!packed || N % 2 == 0),
+                "lowprec: a vec has at least one lane, and an even number of 4-bit ones");
+  static_assert(!detail::is_foreign<T>, "lowprec: a vec holds lowprec's types, not CUDA's");
+  using item = stdx::conditional_t<packed, uint8_t, T>;
+  static constexpr auto item_count = static_cast<size_t>(packed ? N / 2 : N);
+
+ public:
+  using value_type = T;           ///< The type of a lane.
+  using backend_type = Backend;   ///< How operations are carried out.
+  static constexpr int size = N;  ///< The number of lanes.
+  /// A vector of the same length and back end.
+  template <class Other>
+  using rebind = vec<Other, N, Backend>;
+
+  vec() = default;
+
+  /// The same value in every lane.
+  LOWPREC_INLINE vec(T value) {
+    if constexpr (detail::is_simd<Backend> && sizeof(T) == 4) {
+      detail::for_each_register<detail::leaf::broadcast, Backend, N, Backend::width>(
+          items_, detail::bit_cast<uint32_t>(value));
+    } else {
+      LOWPREC_DETAIL_UNROLL
+      for (int lane = 0; lane < N; ++lane) set_in_order(lane, value);
+    }
+  }
+
+  /// One value for each lane.
+  template <class... Values, detail::require<(N > 1) && sizeof...(Values) == N &&
+                                             (stdx::is_convertible_v<Values, T> && ...)> = 0>
+  LOWPREC_INLINE constexpr vec(Values... values) : items_{} {
+    int lane = 0;
+    (set(lane++, static_cast<T>(values)), ...);
+  }
+
+  /// The vector whose lane `i` is `function(i)`.
+  template <class Function>
+  LOWPREC_INLINE static vec generate(const Function& function) {
+    vec result;
+    LOWPREC_DETAIL_UNROLL
+    for (int lane = 0; lane < N; ++lane) result.set_in_order(lane, function(lane));
+    return result;
+  }
+
+  /// Reads a lane.
+  LOWPREC_INLINE constexpr stdx::conditional_t<packed, const T, const T&> operator[](
+      int lane) const {
+    if constexpr (packed) {
+      return T::from_bits(static_cast<uint8_t>(items_[lane / 2] >> (lane % 2 * 4)));
+    } else {
+      return items_[lane];
+    }
+  }
+
+  /// A lane to read or write. Half a byte has no address, so write 4-bit lanes with set().
+  LOWPREC_INLINE constexpr stdx::conditional_t<packed, const T, T&> operator[](int lane) {
+    if constexpr (packed) {
+      return static_cast<const vec&>(*this)[lane];
+    } else {
+      return items_[lane];
+    }
+  }
+
+  /// Writes a lane.
+  LOWPREC_INLINE constexpr void set(int lane, T value) {
+    if constexpr (packed) {
+      const int shift = lane % 2 * 4;
+      items_[lane / 2] =
+          static_cast<uint8_t>((items_[lane / 2] & (0xF0 >> shift)) | value.bits() << shift);
+    } else {
+      items_[lane] = value;
+    }
+  }
+
+  /// The lanes; bytes for a 4-bit type.
+  [[nodiscard]] LOWPREC_INLINE constexpr item* data() { return items_; }
+  /// \copydoc data()
+  [[nodiscard]] LOWPREC_INLINE constexpr const item* data() const { return items_; }
+
+ private:
+  /// Like set(), but never reads a byte that has not been written.
+  LOWPREC_INLINE constexpr void set_in_order(int lane, T value) {
+    if constexpr (packed) {
+      if (lane % 2 == 0) items_[lane / 2] = 0;
+    }
+    set(lane, value);
+  }
+
+  static constexpr size_t alignment = detail::access_width(sizeof(item) * item_count);
+#if LOWPREC_DETAIL_GPU
+  // Makes the compiler copy a vector by words. It would otherwise unpack and repack narrow lanes.
+  using word = stdx::conditional_t<(sizeof(item) < 4 && alignment >= 4), uint32_t, item>;
+  union {
+    alignas(alignment) word words_[sizeof(item) * item_count / sizeof(word)];
+    item items_[item_count];
+  };
+#else
+  alignas(alignment) item items_[item_count];
+#endif
+};
+
+/// Two fp4 values in a byte: the element of a packed array.
+using fp4x2_e2m1 = vec<fp4_e2m1, 2>;
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_vec = false;
+template <class T, int N, class Backend>
+inline constexpr bool is_vec<vec<T, N, Backend>> = true;
+
+template <class T>
+struct element_for {
+  using type = T;
+};
+template <class T, int N, class Backend>
+struct element_for<vec<T, N, Backend>> {
+  using type = T;
+};
+
+/// The lowprec or arithmetic type of a scalar, or of a vector's lanes, CUDA's included.
+template <class T>
+using element_of = typename element_for<native_t<T>>::type;
+
+}  // namespace detail
+}  // namespace lowprec

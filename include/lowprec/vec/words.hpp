@@ -1,0 +1,210 @@
+/// \file
+/// The layer between vectors and back ends: each primitive on lanes of 32 bits, done by a SIMD leaf
+/// or lane by lane. With these, the bit algorithms of `format/` run on vectors.
+#pragma once
+
+#include <lowprec/format/compare.hpp>
+#include <lowprec/vec/vec.hpp>
+
+namespace lowprec::detail {
+
+template <int N, class Backend>
+using words = vec<uint32_t, N, Backend>;
+
+template <op Op>
+inline constexpr bool is_comparison = Op == op::less || Op == op::less_equal || Op == op::equal;
+
+template <op Op>
+LOWPREC_INLINE uint32_t word_operation(uint32_t a, uint32_t b, uint32_t c = 0, uint32_t d = 0) {
+  if constexpr (Op == op::word_add) return a + b;
+  if constexpr (Op == op::word_subtract) return a - b;
+  if constexpr (Op == op::word_and) return a & b;
+  if constexpr (Op == op::word_or) return a | b;
+  if constexpr (Op == op::word_xor) return a ^ b;
+  if constexpr (Op == op::word_smaller) return smaller(a, b);
+  if constexpr (Op == op::word_larger) return larger(a, b);
+  if constexpr (Op == op::word_shift_left) return shift_left(a, b);
+  if constexpr (Op == op::word_shift_right) return shift_right(a, b);
+  return if_less(a, b, c, d);
+}
+
+/// `Op` on each lane of floats, doubles or words. A comparison gives words of all ones or zeros.
+template <op Op, class T, int N, class Backend, class... Rest>
+LOWPREC_INLINE auto each_lane(const vec<T, N, Backend>& a, const Rest&... rest) {
+  vec<stdx::conditional_t<is_comparison<Op>, uint32_t, T>, N, Backend> result;
+  if constexpr (is_simd<Backend> && sizeof(T) == 4) {
+    for_each_register<leaf::apply<Op>, Backend, N, Backend::width>(result.data(), a.data(),
+                                                                   rest.data()...);
+  } else {
+    LOWPREC_DETAIL_UNROLL
+    for (int lane = 0; lane < N; ++lane) {
+      if constexpr (is_comparison<Op>) {
+        result[lane] = compare<Op>(a[lane], rest[lane]...) ? ~0U : 0U;
+      } else if constexpr (is_native_float<T>) {
+        result[lane] = compute<Op>(a[lane], rest[lane]...);
+      } else {
+        result[lane] = word_operation<Op>(a[lane], rest[lane]...);
+      }
+    }
+  }
+  return result;
+}
+
+template <op Op, class T, int N, class Backend, class... Rest, require<is_native_float<T>> = 0>
+LOWPREC_INLINE vec<T, N, Backend> compute(const vec<T, N, Backend>& a, const Rest&... rest) {
+  return each_lane<Op>(a, rest...);
+}
+
+template <bool Left, int N, class Backend>
+LOWPREC_INLINE words<N, Backend> shift_all(const words<N, Backend>& a, int count) {
+  words<N, Backend> result;
+  if constexpr (is_simd<Backend>) {
+    for_each_register<leaf::shift<Left>, Backend, N, Backend::width>(result.data(), a.data(),
+                                                                     count);
+  } else {
+    LOWPREC_DETAIL_UNROLL
+    for (int lane = 0; lane < N; ++lane) result[lane] = Left ? a[lane] << count : a[lane] >> count;
+  }
+  return result;
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE auto if_less(const words<N, Backend>& a, const words<N, Backend>& b,
+                            const words<N, Backend>& yes, const words<N, Backend>& no) {
+  return each_lane<op::word_if_less>(a, b, yes, no);
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE auto smaller(const words<N, Backend>& a, const words<N, Backend>& b) {
+  return each_lane<op::word_smaller>(a, b);
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE auto larger(const words<N, Backend>& a, const words<N, Backend>& b) {
+  return each_lane<op::word_larger>(a, b);
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE auto shift_left(const words<N, Backend>& a, const words<N, Backend>& count) {
+  return each_lane<op::word_shift_left>(a, count);
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE auto shift_right(const words<N, Backend>& a, const words<N, Backend>& count) {
+  return each_lane<op::word_shift_right>(a, count);
+}
+
+/// Each lane's bits in a word; signed integers are sign-extended.
+template <class T, int N, class Backend>
+LOWPREC_INLINE words<N, Backend> word_of(const vec<T, N, Backend>& x) {
+  static_assert(sizeof(T) <= 4);
+  words<N, Backend> result;
+  if constexpr (is_simd<Backend>) {
+    constexpr bool is_signed = stdx::is_integral_v<T> && stdx::is_signed_v<T>;
+    for_each_register<leaf::widen<lane_bits<T>, is_signed>, Backend, N, Backend::width>(
+        result.data(), x.data());
+  } else {
+    LOWPREC_DETAIL_UNROLL
+    for (int lane = 0; lane < N; ++lane) {
+      if constexpr (stdx::is_integral_v<T>) {
+        result[lane] = static_cast<uint32_t>(static_cast<int32_t>(x[lane]));
+      } else {
+        result[lane] = bit_cast<unsigned_for<bit_count<T>>>(x[lane]);
+      }
+    }
+  }
+  return result;
+}
+
+/// The inverse of word_of. Each word must be less than 2^(the bits of a lane).
+template <class T, int N, class Backend>
+LOWPREC_INLINE vec<T, N, Backend> from_words(const words<N, Backend>& x) {
+  vec<T, N, Backend> result;
+  if constexpr (is_simd<Backend>) {
+    for_each_register<leaf::narrow<lane_bits<T>>, Backend, N, 2 * Backend::width>(result.data(),
+                                                                                  x.data());
+  } else if constexpr (lane_bits<T> == 4) {
+    LOWPREC_DETAIL_UNROLL
+    for (int lane = 0; lane < N; lane += 2) {
+      result.data()[lane / 2] = static_cast<uint8_t>(x[lane] | x[lane + 1] << 4);
+    }
+  } else {
+    LOWPREC_DETAIL_UNROLL
+    for (int lane = 0; lane < N; ++lane) {
+      result[lane] = bit_cast<T>(static_cast<unsigned_for<bit_count<T>>>(x[lane]));
+    }
+  }
+  return result;
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE vec<float, N, Backend> float_of(const words<N, Backend>& x) {
+  return from_words<float>(x);
+}
+
+/// Lanes `2 * pair` and `2 * pair + 1` of a narrow type as the GPU packs them.
+template <class T, int N>
+LOWPREC_INLINE uint32_t packed_pair(const vec<T, N>& x, int pair) {
+  unsigned_for<2 * lane_bits<T>> codes;
+  LOWPREC_DETAIL_MEMCPY(&codes, x.data() + pair * (lane_bits<T> == 4 ? 1 : 2), sizeof codes);
+  return codes;
+}
+
+template <class T, int N>
+LOWPREC_INLINE void set_packed_pair(vec<T, N>& x, int pair, uint32_t codes) {
+  const auto narrow = static_cast<unsigned_for<2 * lane_bits<T>>>(codes);
+  LOWPREC_DETAIL_MEMCPY(static_cast<void*>(x.data() + pair * (lane_bits<T> == 4 ? 1 : 2)), &narrow,
+                        sizeof narrow);
+}
+
+}  // namespace lowprec::detail
+
+namespace lowprec {
+
+/// \name Bit operations on vectors of `uint32_t`
+/// @{
+
+/// Lane by lane, as on integers.
+template <int N, class Backend>
+LOWPREC_INLINE auto operator&(const vec<uint32_t, N, Backend>& a,
+                              const vec<uint32_t, N, Backend>& b) {
+  return detail::each_lane<detail::op::word_and>(a, b);
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE auto operator|(const vec<uint32_t, N, Backend>& a,
+                              const vec<uint32_t, N, Backend>& b) {
+  return detail::each_lane<detail::op::word_or>(a, b);
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE auto operator^(const vec<uint32_t, N, Backend>& a,
+                              const vec<uint32_t, N, Backend>& b) {
+  return detail::each_lane<detail::op::word_xor>(a, b);
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE auto operator+(const vec<uint32_t, N, Backend>& a,
+                              const vec<uint32_t, N, Backend>& b) {
+  return detail::each_lane<detail::op::word_add>(a, b);
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE auto operator-(const vec<uint32_t, N, Backend>& a,
+                              const vec<uint32_t, N, Backend>& b) {
+  return detail::each_lane<detail::op::word_subtract>(a, b);
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE auto operator<<(const vec<uint32_t, N, Backend>& a, int count) {
+  return detail::shift_all<true>(a, count);
+}
+
+template <int N, class Backend>
+LOWPREC_INLINE auto operator>>(const vec<uint32_t, N, Backend>& a, int count) {
+  return detail::shift_all<false>(a, count);
+}
+
+/// @}
+
+}  // namespace lowprec
