@@ -1,0 +1,123 @@
+/// \file
+/// The steps by which GPU threads combine values. Each adds neighbours first, then neighbouring
+/// pairs, and so on: the order that the CPU launcher follows too.
+#pragma once
+
+#include <lowprec/exact/operations.hpp>
+
+namespace lowprec {
+
+/// `exact::add` as a functor.
+struct exact_plus {
+  /// The rounded sum.
+  template <class T>
+  LOWPREC_INLINE T operator()(T a, T b) const {
+    return exact::add(a, b);
+  }
+};
+
+#if LOWPREC_DETAIL_CUDA
+
+/// Combines `value` over each aligned group of `Lanes` lanes, and gives every lane its group's
+/// result. The whole warp must call it, and `combine` must be commutative.
+template <int Lanes = 32, class T, class Combine>
+__device__ __forceinline__ T warp_reduce(T value, const Combine& combine) {
+  static_assert(Lanes >= 1 && Lanes <= 32 && (Lanes & (Lanes - 1)) == 0,
+                "lowprec: a group is a power of two of at most 32 lanes");
+#pragma unroll
+  for (int distance = 1; distance < Lanes; distance *= 2) {
+    uint32_t words[(sizeof(T) + 3) / 4] = {};
+    LOWPREC_DETAIL_MEMCPY(words, &value, sizeof(T));
+#pragma unroll
+    for (uint32_t& word : words) word = __shfl_xor_sync(0xFFFFFFFFU, word, distance);
+    T other = value;
+    LOWPREC_DETAIL_MEMCPY(static_cast<void*>(&other), words, sizeof(T));
+    value = combine(value, other);
+  }
+  return value;
+}
+
+/// Combines `value` over a one-dimensional block of `Threads` threads, a power of two from 32 to
+/// 1024, and gives every thread the result. The whole block must call it.
+template <int Threads, class T, class Combine>
+__device__ __forceinline__ T block_reduce(T value, const Combine& combine) {
+  static_assert(Threads >= 32, "lowprec: use warp_reduce for fewer than 32 threads");
+  constexpr int warps = Threads / 32;
+  __shared__ alignas(T) unsigned char results[warps][sizeof(T)];
+  value = warp_reduce(value, combine);
+  if (threadIdx.x % 32 == 0) LOWPREC_DETAIL_MEMCPY(results[threadIdx.x / 32], &value, sizeof(T));
+  __syncthreads();
+  LOWPREC_DETAIL_MEMCPY(static_cast<void*>(&value), results[threadIdx.x % warps], sizeof(T));
+  __syncthreads();  // The next call may reuse the memory at once.
+  return warp_reduce<warps>(value, combine);
+}
+
+#endif
+
+namespace detail {
+
+/// warp_reduce in device code. On the host one thread holds all the values already.
+template <int Lanes = 32, class T, class Combine>
+LOWPREC_INLINE T across_lanes(T value, [[maybe_unused]] const Combine& combine) {
+#if LOWPREC_DETAIL_GPU
+  return warp_reduce<Lanes>(value, combine);
+#else
+  return value;
+#endif
+}
+
+/// Orders the warp's accesses to memory, which a shuffle does not.
+LOWPREC_INLINE void order_warp() {
+#if LOWPREC_DETAIL_GPU
+  __syncwarp();
+#endif
+}
+
+/// Whether this thread reports its warp's result.
+LOWPREC_INLINE bool leads_warp() {
+#if LOWPREC_DETAIL_GPU
+  return threadIdx.x % 32 == 0;
+#else
+  return true;
+#endif
+}
+
+struct larger_word {
+  LOWPREC_INLINE uint32_t operator()(uint32_t a, uint32_t b) const { return larger(a, b); }
+};
+
+struct word_sum {
+  LOWPREC_INLINE uint32_t operator()(uint32_t a, uint32_t b) const { return a + b; }
+};
+
+// Totals are 64-bit integers, so the order of these updates cannot matter. They are atomic on the
+// GPU; a CPU thread has a total of its own.
+
+LOWPREC_INLINE void add_to_word(int64_t& word, int64_t amount) {
+#if LOWPREC_DETAIL_GPU
+  if (amount != 0) {
+    atomicAdd(reinterpret_cast<unsigned long long*>(&word),
+              static_cast<unsigned long long>(amount));
+  }
+#else
+  word += amount;
+#endif
+}
+
+LOWPREC_INLINE void raise_word(int64_t& word, int64_t least) {
+#if LOWPREC_DETAIL_GPU
+  atomicMax(reinterpret_cast<long long*>(&word), static_cast<long long>(least));
+#else
+  word = word < least ? least : word;
+#endif
+}
+
+template <size_t Count>
+LOWPREC_INLINE void add_to_words(int64_t (&words)[Count], const int64_t (&amounts)[Count],
+                                 int worker, int workers) {
+  for (int at = worker; at < static_cast<int>(Count); at += workers)
+    add_to_word(words[at], amounts[at]);
+}
+
+}  // namespace detail
+}  // namespace lowprec

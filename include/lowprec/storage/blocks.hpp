@@ -1,0 +1,93 @@
+/// \file
+/// Moving between a tile's lanes and the blocks that they belong to. On the CPU a tile has whole
+/// blocks. On the GPU adjacent threads share one, so the whole warp must store together.
+#pragma once
+
+#include <lowprec/reduce/warp.hpp>
+#include <lowprec/storage/plain.hpp>
+
+namespace lowprec::detail {
+
+template <int Block, class Tile>
+struct blocks_of {
+  using backend = typename Tile::backend_type;
+  /// The lanes that one block has in a tile, and how many blocks a tile touches.
+  static constexpr int lanes = Tile::size < Block ? Tile::size : Block;
+  static constexpr int count = Tile::size / lanes;
+  static_assert(Tile::size % lanes == 0 && Block % lanes == 0 &&
+                    (LOWPREC_DETAIL_CUDA == 1 || lanes == Block),
+                "lowprec: a tile holds whole blocks, or on the GPU an equal share of one");
+
+  LOWPREC_INLINE static vec<float, count> largest_magnitudes(const Tile& tile,
+                                                             const typename Tile::floats& x) {
+    assert((gpu_arch > 0 || lanes == Block) && "lowprec: on the host a tile holds whole blocks");
+    auto magnitudes = tile.existing(float_magnitudes(x));
+    constexpr int run = is_simd<backend> ? 16 : 1;
+    if constexpr (is_simd<backend>) {
+      for_each_register<leaf::largest_word, backend, Tile::size, run>(magnitudes.data(),
+                                                                      magnitudes.data());
+    }
+    vec<float, count> result;
+    LOWPREC_DETAIL_UNROLL
+    for (int block = 0; block < count; ++block) {
+      uint32_t largest = 0;
+      LOWPREC_DETAIL_UNROLL
+      for (int lane = 0; lane < lanes; lane += run) {
+        largest = larger(largest, magnitudes[block * lanes + lane]);
+      }
+      result[block] = float_of(across_lanes<Block / lanes>(largest, larger_word{}));
+    }
+    return result;
+  }
+
+  /// Each block's value in each of its lanes.
+  LOWPREC_INLINE static typename Tile::floats spread(const vec<float, count>& values) {
+    if constexpr (count == 1) {
+      return values[0];
+    } else {
+      typename Tile::floats result;
+      if constexpr (is_simd<backend>) {
+        static_assert(count == 2);
+        for_each_register<leaf::broadcast, backend, lanes, backend::width>(result.data(),
+                                                                           word_of(values[0]));
+        for_each_register<leaf::broadcast, backend, lanes, backend::width>(result.data() + lanes,
+                                                                           word_of(values[1]));
+      } else {
+        LOWPREC_DETAIL_UNROLL
+        for (int lane = 0; lane < Tile::size; ++lane) result[lane] = values[lane / lanes];
+      }
+      return result;
+    }
+  }
+
+  template <class Scale>
+  LOWPREC_INLINE static vec<float, count> load_scales(const Tile& tile, const Scale* scales) {
+    vec<float, count> result;
+    LOWPREC_DETAIL_UNROLL
+    for (int block = 0; block < count; ++block) {
+      result[block] = tile.has(block * lanes) ? cast<float>(scales[position(tile, block)]) : 0.0F;
+    }
+    return result;
+  }
+
+  template <class Scale>
+  LOWPREC_INLINE static void store_scale(const Tile& tile, int block, Scale* scales, Scale scale) {
+    // One thread writes what its neighbours have read, and may read again.
+    if constexpr (lanes < Block) order_warp();
+    if (tile.has(block * lanes) && (lanes == Block || tile.global % Block == 0)) {
+      scales[position(tile, block)] = scale;
+    }
+    if constexpr (lanes < Block) order_warp();
+  }
+
+ private:
+  LOWPREC_INLINE static uint64_t position(const Tile& tile, int block) {
+    return static_cast<uint64_t>(tile.index + int64_t{block} * lanes) / Block;
+  }
+};
+
+/// `Scale`, const if `Item` is.
+template <class Item, class Scale>
+using scale_beside = stdx::conditional_t<stdx::is_const_v<Item>, const Scale, Scale>;
+
+}  // namespace lowprec::detail

@@ -1,0 +1,49 @@
+/// \file
+/// A value held as the unevaluated sum of two narrow floats, as in the Collage paper.
+#pragma once
+
+#include <lowprec/storage/plain.hpp>
+
+namespace lowprec {
+
+/// The value rounded to nearest, and what that left over. A non-finite head has a zero tail.
+template <class Item>
+struct pair {
+  using item_type = Item;            ///< What the model reads.
+  static constexpr int granule = 1;  ///< Elements are independent.
+  Item* head;                        ///< What the model reads.
+  Item* tail;                        ///< The rest.
+
+  /// Visits both arrays.
+  template <class Visit>
+  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
+    visit(head, 1);
+    visit(tail, 1);
+  }
+
+  /// The tile's values.
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    return cast<float>(tile.load(head)) + cast<float>(tile.load(tail));
+  }
+
+  /// Splits and writes them; returns them as stored.
+  template <class Tile>
+  LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
+    using namespace detail;
+    const auto high = store_rounded(tile, head, x);
+    const auto rest = word_of(x - high) & (abs(high) < float_of(infinity_bits<float>)).words;
+    return high + store_rounded<nearest_even_t, in_range_t>(tile, tail, float_of(rest));
+  }
+
+  /// Drops a tail of more than half the head's last place.
+  template <class Tile>
+  LOWPREC_INLINE void resynchronize(const Tile& tile) const {
+    const auto value = load(tile);
+    const auto rest = cast<float>(tile.load(tail));
+    const auto fits = abs(rest) <= abs(value - cast<float>(cast<Item>(value)));
+    detail::store_rounded(tile, tail, select(fits, rest, 0));
+  }
+};
+
+}  // namespace lowprec

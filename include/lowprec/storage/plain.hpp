@@ -1,0 +1,157 @@
+/// \file
+/// Storages that hold each value in one element, and what a storage is.
+///
+/// A storage says how a tensor of reals is held. It is a struct of pointers with
+/// - `granule`: how many adjacent elements must be stored together;
+/// - `load(tile)`, which gives floats, and `store(tile, floats)`, which returns them as stored;
+/// - `planes(visit)`, which calls `visit(pointer, elements_per_item)` on each of its arrays. The
+///   first is the one that a model reads, if any is, and `item_type` is then its type. A pointer
+///   to something other than elements, such as a tensor's scale, has 0 elements per item;
+/// - if it holds weights, `resynchronize(tile)`, which drops whatever no longer agrees with the
+///   first array, and leaves that array alone.
+#pragma once
+
+#include <lowprec/storage/tile.hpp>
+
+namespace lowprec {
+namespace detail {
+
+template <class Item>
+inline constexpr int elements_per_item = bit_count<Item> / stored_bits<Item>;
+
+template <class Item>
+inline constexpr int granule_of = stored_bits<Item> == 4 ? 2 : 1;
+
+/// Rounds floats into an array of any real type, and returns them as stored.
+template <class Mode = nearest_even_t, class Overflow = overflow_t, class Tile, class Item>
+LOWPREC_INLINE auto store_rounded(const Tile& tile, Item* array, const typename Tile::floats& x) {
+  using element = element_of<Item>;
+  if constexpr (is_basic_float<element> && !is_scale<element>) {
+    const auto result = round_floats<element, Overflow>(x, tile.rounding(Mode{}));
+    tile.store(array, result.narrow);
+    return result.wide;
+  } else {
+    const auto result = cast<element>(x, tile.rounding(Mode{}), Overflow{});
+    tile.store(array, result);
+    return cast<float>(result);
+  }
+}
+
+}  // namespace detail
+
+/// The same storage from element `first` on, which is a multiple of its granule.
+template <class Storage>
+LOWPREC_DETAIL_HOST Storage advanced(Storage storage, uint64_t first) {
+  storage.planes([first](auto*& pointer, int per_item) {
+    if (per_item > 0 && pointer != nullptr) pointer += first / static_cast<uint64_t>(per_item);
+  });
+  return storage;
+}
+
+/// An array whose elements reach a rule in their own type, with no conversion.
+template <class Item>
+struct elements {
+  static constexpr int granule = detail::granule_of<Item>;  ///< 2 for packed fp4, else 1.
+  Item* values;                                             ///< The array.
+
+  /// Visits the array.
+  template <class Visit>
+  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
+    visit(values, detail::elements_per_item<Item>);
+  }
+
+  /// The tile's elements.
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    return tile.load(values);
+  }
+
+  /// Writes and returns them.
+  template <class Tile, class Vector>
+  LOWPREC_INLINE Vector store(const Tile& tile, const Vector& x) const {
+    tile.store(values, x);
+    return x;
+  }
+};
+
+/// One array, rounded in `Mode`; `addressed_noise` makes it stochastic. A const `Item` only loads.
+template <class Item, class Mode = nearest_even_t, class Overflow = overflow_t>
+struct plain {
+  using item_type = Item;                                   ///< What the model reads.
+  static constexpr int granule = detail::granule_of<Item>;  ///< 2 for packed fp4, else 1.
+  Item* values;                                             ///< The array.
+
+  /// Visits the array.
+  template <class Visit>
+  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
+    visit(values, detail::elements_per_item<Item>);
+  }
+
+  /// The tile's values.
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    return cast<float>(tile.load(values));
+  }
+
+  /// Rounds and writes them; returns them as stored.
+  template <class Tile>
+  LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
+    return detail::store_rounded<Mode, Overflow>(tile, values, x);
+  }
+
+  /// There is nothing beside the array.
+  template <class Tile>
+  LOWPREC_INLINE void resynchronize(const Tile& /*tile*/) const {}
+};
+
+/// An fp32 master, and a copy for the model that is rounded in `Mode` and never read back.
+template <class Item, class Mode = nearest_even_t>
+struct master_copy {
+  using item_type = Item;                                   ///< What the model reads.
+  static constexpr int granule = detail::granule_of<Item>;  ///< 1.
+  Item* copy;                                               ///< What the model reads.
+  float* master;                                            ///< The value.
+
+  /// Visits both arrays.
+  template <class Visit>
+  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
+    visit(copy, detail::elements_per_item<Item>);
+    visit(master, 1);
+  }
+
+  /// The tile's values.
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    return tile.load(master);
+  }
+
+  /// Writes both arrays; returns `x`.
+  template <class Tile>
+  LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
+    tile.store(master, x);
+    detail::store_rounded<Mode>(tile, copy, x);
+    return x;
+  }
+
+  /// The master where it could have rounded to the copy, and elsewhere the copy.
+  template <class Tile>
+  LOWPREC_INLINE auto load_agreeing(const Tile& tile) const {
+    const auto held = tile.load(master);
+    const auto visible = cast<float>(tile.load(copy));
+    if constexpr (detail::same<Mode, nearest_even_t>) {
+      return select(cast<float>(cast<Item>(held)) == visible, held, visible);
+    } else {
+      return select((cast<float>(cast<Item>(held, toward_negative_t{})) == visible) |
+                        (cast<float>(cast<Item>(held, toward_positive_t{})) == visible),
+                    held, visible);
+    }
+  }
+
+  /// Makes that the master.
+  template <class Tile>
+  LOWPREC_INLINE void resynchronize(const Tile& tile) const {
+    tile.store(master, load_agreeing(tile));
+  }
+};
+
+}  // namespace lowprec

@@ -1,0 +1,49 @@
+/// \file
+/// An fp8 array under one scale.
+#pragma once
+
+#include <lowprec/scaling/tensor_scale.hpp>
+#include <lowprec/storage/plain.hpp>
+
+namespace lowprec {
+
+/// Holds `x * scale`, taken in float. A finite value that is too large saturates. An infinite one
+/// stays infinite, or becomes NaN, so that saturation cannot hide it from a loss scaler.
+template <class Item, class Mode = nearest_even_t>
+struct scaled {
+  static constexpr int granule = detail::granule_of<Item>;  ///< 2 for packed fp4, else 1.
+  Item* values;                                             ///< The array.
+  const tensor_scale* scale;  ///< In the launcher's memory, and read when the pass runs.
+
+  /// Visits the array and the scale.
+  template <class Visit>
+  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
+    visit(values, detail::elements_per_item<Item>);
+    visit(scale, 0);
+  }
+
+  /// The tile's values.
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    return cast<float>(tile.load(values)) * scale->inverse;
+  }
+
+  /// Scales, rounds and writes them; returns them as stored.
+  template <class Tile>
+  LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
+    using namespace detail;
+    using element = element_of<Item>;
+    using words = typename Tile::words;
+    constexpr uint32_t largest =
+        word_of(cast<float>(from_code<element>(layout_of<element>::largest_code)));
+    const tensor_scale factors = *scale;
+    const auto product = x * factors.scale;
+    const words clamped =
+        smaller(float_magnitudes(product), words(largest)) | (word_of(x) & words(sign_bit<float>));
+    const words kept =
+        if_less(float_magnitudes(x), words(infinity_bits<float>), clamped, word_of(x));
+    return store_rounded<Mode>(tile, values, float_of(kept)) * factors.inverse;
+  }
+};
+
+}  // namespace lowprec

@@ -1,0 +1,75 @@
+/// \file
+/// A float cut in two: a bf16 that the model reads, and an integer that holds the bits below it.
+#pragma once
+
+#include <lowprec/storage/plain.hpp>
+
+namespace lowprec {
+
+/// With an `int16_t` remainder, an exact fp32. With `int8_t`, its top 24 bits, rounded in `Mode`.
+///
+/// The value's magnitude, as float bits, is the head's plus the remainder shifted up to just below
+/// them. The head rounds ties away from zero, as a remainder has one fewer code above zero than
+/// below. A head that is not finite has no remainder, and no head and remainder decode to a NaN
+/// that the head is not.
+template <class Remainder, class Mode = nearest_even_t, class Item = bf16>
+struct split {
+  static_assert(detail::same<detail::native_t<Item>, bf16>, "lowprec: a split's head is bf16");
+  static_assert(detail::same<Remainder, int16_t> || detail::same<Remainder, int8_t>,
+                "lowprec: a split's remainder is int16_t or int8_t");
+  static_assert(sizeof(Remainder) == 1 || detail::same<Mode, nearest_even_t>,
+                "lowprec: an int16_t remainder is exact, and takes no rounding mode");
+  using item_type = Item;            ///< What the model reads.
+  static constexpr int granule = 1;  ///< Elements are independent.
+  Item* head;                        ///< What the model reads.
+  Remainder* remainder;              ///< The rest.
+
+  /// Visits both arrays.
+  template <class Visit>
+  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
+    visit(head, 1);
+    visit(remainder, 1);
+  }
+
+  /// The tile's values.
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    using namespace detail;
+    using words = typename Tile::words;
+    const words high = word_of(cast<float>(tile.load(head)));
+    const words magnitude = high & words(~sign_bit<float>);
+    // A head that was overwritten with zero must not borrow from its sign.
+    const words rest = larger(word_of(tile.load(remainder)) << dropped_bits, words(0U) - magnitude);
+    return float_of(if_less(magnitude, words(infinity_bits<float>), high + rest, high));
+  }
+
+  /// Splits and writes them; returns them as stored.
+  template <class Tile>
+  LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
+    using namespace detail;
+    using words = typename Tile::words;
+    words kept = word_of(x);
+    if constexpr (dropped_bits > 0) {
+      kept = encode<format<8, 23 - dropped_bits>, formats::fp32, overflow_t>(kept,
+                                                                             tile.rounding(Mode{}));
+    }
+    const words bits = kept << dropped_bits;
+    const words high = encode<formats::bf16, formats::fp32, overflow_t>(bits, nearest_away_t{});
+    const words magnitude = high & words(0x7FFFU);
+    const words infinity(layout<formats::bf16>::infinity_code);
+    tile.store(head, from_words<bf16>(high));
+    tile.store(remainder,
+               from_words<Remainder>(
+                   if_less(magnitude, infinity, kept & words(0xFFFFU >> dropped_bits), words(0U))));
+    return float_of(if_less(magnitude, infinity, bits, high << 16));
+  }
+
+  /// A remainder counts in its head's last place, so any remainder fits any head.
+  template <class Tile>
+  LOWPREC_INLINE void resynchronize(const Tile& /*tile*/) const {}
+
+ private:
+  static constexpr int dropped_bits = 16 - detail::bit_count<Remainder>;
+};
+
+}  // namespace lowprec

@@ -1,0 +1,93 @@
+/// \file
+/// A tile: the adjacent elements of a tensor that one thread handles at once.
+#pragma once
+
+#include <lowprec/random/noise.hpp>
+#include <lowprec/vec/compare.hpp>
+#include <lowprec/vec/memory.hpp>
+
+namespace lowprec {
+
+/// `N` elements whose global index starts at a multiple of `N`. If `Whole`, all of them exist, and
+/// on the GPU each array is aligned for them.
+template <int N, bool Whole, class Backend = detail::lanewise>
+struct tile {
+  static constexpr int size = N;            ///< The number of lanes.
+  using backend_type = Backend;             ///< The back end of its vectors.
+  using floats = vec<float, N, Backend>;    ///< What a storage loads and stores.
+  using words = vec<uint32_t, N, Backend>;  ///< The bits of those.
+
+  int64_t index;        ///< Of lane 0 in the arrays; negative if a shard starts inside the tile.
+  uint64_t global;      ///< Of lane 0 in the whole tensor.
+  noise_address noise;  ///< For storages that round stochastically.
+  int first = 0;        ///< The first lane that exists.
+  int last = N;         ///< One past the last lane that exists.
+
+  /// Whether a lane exists.
+  [[nodiscard]] LOWPREC_INLINE bool has(int lane) const {
+    return Whole || (lane >= first && lane < last);
+  }
+
+  /// This tile's elements of an array; lanes that do not exist are zero bits.
+  template <class Item>
+  LOWPREC_INLINE auto load(const Item* array) const {
+    if constexpr (Whole) {
+      return detail::load_whole<detail::access::aligned, N, Backend>(array, index);
+    } else {
+      return detail::load_lanes<N, Backend>(array, index, first, last);
+    }
+  }
+
+  /// Writes the lanes that exist.
+  template <class Item>
+  LOWPREC_INLINE void store(Item* array, const vec<detail::element_of<Item>, N, Backend>& x) const {
+    if constexpr (Whole) {
+      detail::store_whole<detail::access::aligned>(array, index, x);
+    } else {
+      detail::store_lanes(array, index, x, first, last);
+    }
+  }
+
+  /// `x`, with zero in the lanes that do not exist.
+  template <class T>
+  [[nodiscard]] LOWPREC_INLINE vec<T, N, Backend> existing(vec<T, N, Backend> x) const {
+    if constexpr (!Whole) {
+      LOWPREC_DETAIL_UNROLL
+      for (int lane = 0; lane < N; ++lane) x.set(lane, has(lane) ? x[lane] : T{});
+    }
+    return x;
+  }
+
+  /// A storage's rounding mode as one that `cast` takes.
+  template <class Mode>
+  [[nodiscard]] LOWPREC_INLINE Mode rounding(Mode mode) const {
+    return mode;
+  }
+
+  /// \copydoc rounding()
+  template <int Draw, int Bits, int Shift>
+  [[nodiscard]] LOWPREC_INLINE random_bits<words, Bits> rounding(
+      addressed_noise<Draw, Bits, Shift> /*mode*/) const {
+    words bits = noise_lanes<N, Draw, Backend>(noise, global).bits;
+    if constexpr (Shift > 0) bits = bits >> Shift;
+    if constexpr (Bits + Shift < 16) bits = bits & words((1U << Bits) - 1);
+    return {bits};
+  }
+};
+
+/// For a kernel of your own: the `N` elements from `index`, a multiple of `N`, in arrays that are
+/// aligned to 16 bytes.
+template <int N>
+LOWPREC_INLINE tile<N, true> whole_tile(uint64_t index, const noise_address& noise = {}) {
+  return {static_cast<int64_t>(index), index, noise};
+}
+
+/// As whole_tile(), in arrays of `size` elements with any alignment. It may be empty.
+template <int N>
+LOWPREC_INLINE tile<N, false> partial_tile(uint64_t index, uint64_t size,
+                                           const noise_address& noise = {}) {
+  const uint64_t left = index < size ? size - index : 0;
+  return {static_cast<int64_t>(index), index, noise, 0, left < N ? static_cast<int>(left) : N};
+}
+
+}  // namespace lowprec
