@@ -1,0 +1,144 @@
+/// \file
+/// What the array algorithms take: an array, a shard of one, or a list of either.
+#pragma once
+
+#include <lowprec/interop/cuda.hpp>
+#include <lowprec/launch/pass.hpp>
+#include <lowprec/span.hpp>
+
+namespace lowprec {
+
+/// A part of a tensor, and where it starts in the whole.
+template <class T>
+struct shard {
+  span<T> values;       ///< This part.
+  uint64_t offset = 0;  ///< The global index of its first element.
+};
+
+/// Deduces the item from a container.
+template <class Array>
+shard(Array&& array, uint64_t offset) -> shard<detail::item_of<Array>>;
+
+/// Where a reduction's result goes. A pointer converts to one that overwrites the total.
+template <class Total>
+struct destination {
+  Total* total;       ///< In the launcher's memory.
+  bool adds = false;  ///< Whether the total keeps what it had.
+
+  /// Overwrites `*pointer`, unless `add` is set.
+  constexpr destination(Total* pointer, bool add = false) : total(pointer), adds(add) {}
+};
+
+/// Makes a reduction add to a total: for lists of mixed types, or shards one after another.
+template <class Total>
+constexpr destination<Total> adding_to(Total* total) {
+  return {total, true};
+}
+
+namespace detail {
+
+template <class Total>
+struct clear_task {
+  Total* total;
+  LOWPREC_INLINE void operator()() const {
+    __builtin_memset(static_cast<void*>(total), 0, sizeof(Total));
+  }
+};
+
+template <class T>
+constexpr shard<T> as_shard(const shard<T>& part) {
+  return part;
+}
+
+template <class Array, class Item = item_of<Array>, require<is_number<element_of<Item>>> = 0>
+constexpr shard<Item> as_shard(Array& array) {
+  return {array, 0};
+}
+
+template <class Input, class = void>
+inline constexpr bool is_one_array = false;
+template <class Input>
+inline constexpr bool
+    is_one_array<Input, stdx::void_t<decltype(as_shard(stdx::declval<Input&>()))>> = true;
+
+template <class Input>
+constexpr size_t array_count([[maybe_unused]] Input& input) {
+  if constexpr (is_one_array<Input>) {
+    return 1;
+  } else {
+    return input.size();
+  }
+}
+
+template <class Input>
+constexpr auto array_at(Input& input, [[maybe_unused]] size_t position) {
+  if constexpr (is_one_array<Input>) {
+    return as_shard(input);
+  } else {
+    return as_shard(input.data()[position]);
+  }
+}
+
+template <class T>
+constexpr uint64_t element_count(const span<T>& array) {
+  return array.size() * static_cast<uint64_t>(elements_per_item<T>);
+}
+
+template <class T>
+constexpr extent extent_of(const shard<T>& part, const noise_address& noise = {}) {
+  return {element_count(part.values), part.offset, noise};
+}
+
+/// Whether an array has just the items that `count` elements need.
+template <class T>
+constexpr bool holds(const span<T>& array, uint64_t count, int per_item = elements_per_item<T>) {
+  return array.size() ==
+         (count + static_cast<uint64_t>(per_item) - 1) / static_cast<uint64_t>(per_item);
+}
+
+/// The elements of a shard, as floats that a rule reads.
+template <class T>
+constexpr auto reading_floats(const shard<T>& part) {
+  static_assert(sizeof(element_of<T>) <= 4 && !stdx::is_integral_v<T>,
+                "lowprec: this takes arrays of float or narrower floating-point types");
+  return reading(static_cast<const T*>(part.values.data()));
+}
+
+/// Checks the passes `make(0)`, `make(1)`, ... of an input, calls `first`, and runs them.
+template <class Launcher, class Input, class Make, class First>
+status run_each(const Launcher& launcher, Input& input, const Make& make, const First& first) {
+  using pass_type = decltype(make(size_t{0}));
+  const auto generate = [&](const auto& add) {
+    for (size_t position = 0; position < array_count(input); ++position) add(make(position));
+  };
+  uint64_t chunks = 0;
+  if (const status refused = check_list<pass_type>(generate, chunks); !refused.ok()) return refused;
+  if (const status failed = first(); !failed.ok()) return failed;
+  if constexpr (is_one_array<Input>) {
+    return launcher.run(make(size_t{0}));
+  } else {
+    return launcher.template run_list<pass_type>(generate);
+  }
+}
+
+}  // namespace detail
+
+/// Sets a total to zero, in the launcher's memory and order.
+template <class Launcher, class Total>
+status clear(const Launcher& launcher, Total* total) {
+  if (total == nullptr) return status("the total is a null pointer");
+  return launcher.run_once(detail::clear_task<Total>{total});
+}
+
+namespace detail {
+
+/// run_each, with the total cleared first unless it is being added to.
+template <class Launcher, class Input, class Total, class Make>
+status reduce_each(const Launcher& launcher, Input& input, destination<Total> result,
+                   const Make& make) {
+  return run_each(launcher, input, make,
+                  [&] { return result.adds ? status() : clear(launcher, result.total); });
+}
+
+}  // namespace detail
+}  // namespace lowprec

@@ -1,0 +1,59 @@
+/// \file
+/// `cast` on whole arrays.
+#pragma once
+
+#include <lowprec/algorithm/arrays.hpp>
+
+namespace lowprec {
+namespace detail {
+
+/// The storage mode for an algorithm's argument: a `noise_address` asks for stochastic rounding.
+template <class Mode>
+using storage_mode = stdx::conditional_t<same<Mode, noise_address>, addressed_noise<>, Mode>;
+
+template <class Mode>
+constexpr noise_address address_in([[maybe_unused]] const Mode& mode) {
+  static_assert(!is_stochastic<Mode>,
+                "lowprec: elements must not share noise; round arrays with a noise_address");
+  if constexpr (same<Mode, noise_address>) {
+    return mode;
+  } else {
+    return {};
+  }
+}
+
+template <class Mode, class Overflow>
+struct convert_rule {
+  template <class From, class To>
+  LOWPREC_INLINE void operator()(const From& from, const To& to) const {
+    using element = typename decltype(to.load())::value_type;
+    to.store(cast<element>(from, to.tile.rounding(Mode{}), Overflow{}));
+  }
+};
+
+}  // namespace detail
+
+/// Casts each element of an array or `shard` into another array, rounding once. For stochastic
+/// rounding pass a `noise_address` as the mode: element `i` is rounded with `noise_at(address, i)`.
+/// The arrays must not overlap, unless they start together and their items have one size.
+template <class Launcher, class From, class To, class Mode = nearest_even_t,
+          class Overflow = overflow_t>
+status convert(const Launcher& launcher, const From& from, To&& to, Mode mode = {},
+               Overflow /*overflow*/ = {}) {
+  using namespace detail;
+  const auto source = as_shard(from);
+  const span target(to);
+  using source_item = item_of<decltype(source.values)>;
+  using target_item = item_of<To>;
+  extent range = extent_of(source, address_in(mode));
+  // A packed source may end in an unused half of a byte.
+  if (element_count(target) < range.size) range.size = element_count(target);
+  if (!holds(source.values, range.size) || !holds(target, range.size)) {
+    return status("convert: the arrays differ in length");
+  }
+  return launcher.run(fuse(range, convert_rule<storage_mode<Mode>, Overflow>{},
+                           reading(elements<const source_item>{source.values.data()}),
+                           accessing(elements<target_item>{target.data()})));
+}
+
+}  // namespace lowprec

@@ -1,0 +1,124 @@
+/// \file
+/// The CPU launcher: vector instructions chosen at run time, and OpenMP threads if they are there.
+#pragma once
+
+#include <lowprec/launch/cpu_loops.hpp>
+#include <lowprec/launch/float_environment.hpp>
+
+#if LOWPREC_DETAIL_OPENMP
+#include <omp.h>
+#endif
+
+namespace lowprec {
+namespace detail {
+
+template <int Build>
+struct merge_on_cpu {
+  template <class Total>
+  void operator()(Total& into, const Total& part) const {
+#if LOWPREC_DETAIL_OPENMP
+#pragma omp critical(lowprec_merge)
+#endif
+    into.merge(part);
+  }
+};
+
+/// Runs the chunks numbered `first` to `last` of a pass.
+template <int Build, class Pass>
+void run_chunks(instruction_set set, Pass pass, uint64_t first, uint64_t last) {
+  if (!pass.prepare()) return;
+  typename Pass::totals totals{};
+  const uint64_t stride = Pass::reduces ? 1 : last - first;
+  for (uint64_t chunk = first; chunk < last; chunk += stride) {
+    const uint64_t begin = (pass.first_chunk() + chunk) * chunk_size;
+    const uint64_t end = begin + stride * chunk_size;
+    auto accumulators = start_accumulators<chunk_columns>(totals);
+    run_range<Build>(set, pass, begin < pass.range.offset ? pass.range.offset : begin,
+                     end < pass.end() ? end : pass.end(), accumulators);
+    flush_accumulators(accumulators);
+  }
+  merge_totals(merge_on_cpu<Build>{}, pass.operands, totals);
+}
+
+}  // namespace detail
+
+/// Runs passes on this thread, and OpenMP's, and returns when they are done. Use it as #cpu.
+template <int Build>
+struct basic_cpu {
+  instruction_set instructions = instruction_set::best;  ///< Set it to force a path.
+  int threads = 0;  ///< At most this many; 0 for OpenMP's default. One without OpenMP.
+
+  /// Runs a pass that `fuse` made.
+  template <class Pass>
+  status run(const Pass& pass) const {
+    if (const status refused = pass.check(); !refused.ok()) return refused;
+    return run_list<Pass>([&](const auto& add) { add(pass); });
+  }
+
+  /// Runs many passes of one type, or none if any is refused. `generate(add)` calls `add(pass)` for
+  /// each; it is called several times, from several threads, and must give the same each time.
+  template <class Pass, class Generate>
+  status run_list(const Generate& generate) const {
+    if (const status refused = check(); !refused.ok()) return refused;
+    uint64_t chunks = 0;
+    if (const status refused = detail::check_list<Pass>(generate, chunks); !refused.ok()) {
+      return refused;
+    }
+    const int parts = thread_count(chunks);
+#if LOWPREC_DETAIL_OPENMP
+#pragma omp parallel for schedule(static) num_threads(parts) if (parts > 1)
+#endif
+    for (int part = 0; part < parts; ++part) {
+      detail::in_default_float_environment([&] {
+        run_part<Pass>(generate,
+                       chunks * static_cast<uint64_t>(part) / static_cast<uint64_t>(parts),
+                       chunks * static_cast<uint64_t>(part + 1) / static_cast<uint64_t>(parts));
+      });
+    }
+    return {};
+  }
+
+  /// Calls `task()` once, where the passes run: for work on a few scalars between them.
+  template <class Task>
+  status run_once(const Task& task) const {
+    if (const status refused = check(); !refused.ok()) return refused;
+    detail::in_default_float_environment(task);
+    return {};
+  }
+
+ private:
+  status check() const {
+    if (!supported(instructions)) return status("instructions: this processor lacks that set");
+    return threads < 0 ? status("threads must not be negative") : status();
+  }
+
+  [[nodiscard]] int thread_count([[maybe_unused]] uint64_t chunks) const {
+#if LOWPREC_DETAIL_OPENMP
+    constexpr uint64_t chunks_worth_a_thread = 4;
+    const auto wanted = static_cast<uint64_t>(threads > 0 ? threads : omp_get_max_threads());
+    const uint64_t useful = chunks / chunks_worth_a_thread;
+    if (useful > 1) return static_cast<int>(useful < wanted ? useful : wanted);
+#endif
+    return 1;
+  }
+
+  /// Runs the chunks numbered `begin` to `end`, counting through the whole list.
+  template <class Pass, class Generate>
+  void run_part(const Generate& generate, uint64_t begin, uint64_t end) const {
+    const instruction_set set = resolve(instructions);
+    uint64_t before = 0;
+    generate([&](const Pass& pass) {
+      const uint64_t after = before + pass.chunk_count();
+      const uint64_t first = begin > before ? begin : before;
+      const uint64_t last = end < after ? end : after;
+      if (first < last) detail::run_chunks<Build>(set, pass, first - before, last - before);
+      before = after;
+    });
+  }
+};
+
+/// The CPU launcher. Its type records the build's flags, so that a linker never swaps one library's
+/// loops for those of another that was compiled for a different processor.
+using cpu = basic_cpu<2 * LOWPREC_DETAIL_AVX + LOWPREC_DETAIL_OPENMP>;
+
+}  // namespace lowprec

@@ -1,0 +1,119 @@
+/// \file
+/// One thread's loop over part of a pass, compiled once for each instruction set.
+#pragma once
+
+#include <lowprec/launch/avx512.hpp>
+#include <lowprec/launch/neon.hpp>
+#include <lowprec/launch/pass.hpp>
+
+namespace lowprec {
+
+/// The code paths of the CPU launcher. All give the same bits.
+enum class instruction_set : uint8_t {
+  best,      ///< The fastest that this processor has.
+  portable,  ///< Lane by lane.
+  avx2,      ///< With FMA and F16C.
+  avx512,    ///< With F, BW, DQ and VL.
+  neon,      ///< On AArch64.
+};
+
+/// Every path but `best`, from the slowest.
+inline constexpr instruction_set instruction_sets[] = {
+    instruction_set::portable, instruction_set::avx2, instruction_set::avx512,
+    instruction_set::neon};
+
+/// Whether this processor, in this build, can run a path.
+inline bool supported(instruction_set set) {
+#if LOWPREC_DETAIL_X86
+  if (set == instruction_set::avx2) return detail::avx2::supported();
+  if (set == instruction_set::avx512) return detail::avx512::supported();
+#elif LOWPREC_DETAIL_ARM
+  if (set == instruction_set::neon) return true;
+#endif
+  return set == instruction_set::best || set == instruction_set::portable;
+}
+
+/// The path that `set` stands for: itself, unless it is `best`.
+inline instruction_set resolve(instruction_set set) {
+  if (set != instruction_set::best) return set;
+  for (const instruction_set faster : instruction_sets) {
+    if (supported(faster)) set = faster;
+  }
+  return set;
+}
+
+/// The enumerator's name.
+inline const char* name(instruction_set set) {
+  constexpr const char* names[] = {"best", "portable", "avx2", "avx512", "neon"};
+  return names[static_cast<int>(set)];
+}
+
+namespace detail {
+
+/// The widest tile, and the largest granule.
+inline constexpr int cpu_tile = 32;
+
+// `Build` only keeps apart the symbols of code compiled with different flags.
+
+/// Handles any range, and so the ragged ends that the vector loops leave.
+template <int Build, class Pass, class Accumulators>
+__attribute__((noinline)) void portable_loop(const Pass& pass, uint64_t begin, uint64_t end,
+                                             Accumulators& accumulators) {
+  for (uint64_t global = begin - begin % cpu_tile; global < end; global += cpu_tile) {
+    pass.template run_tile<cpu_tile, false, lanewise>(global, accumulators);
+  }
+}
+
+template <class Backend, class Pass, class Accumulators>
+inline LOWPREC_DETAIL_FLATTEN_AGAIN void vector_loop(const Pass& shared, uint64_t begin,
+                                                     uint64_t end, Accumulators& accumulators) {
+  // Two registers to a value fill a register with its 16-bit form.
+  constexpr int lanes = Pass::granule > 2 * Backend::width ? Pass::granule : 2 * Backend::width;
+  const Pass pass = shared;  // No store can alias a local, so its fields stay in registers.
+  for (uint64_t global = begin; global < end; global += lanes) {
+    pass.template run_tile<lanes, true, Backend>(global, accumulators);
+  }
+}
+
+#if LOWPREC_DETAIL_X86
+template <int Build, class Pass, class Accumulators>
+LOWPREC_DETAIL_AVX2 __attribute__((flatten, noinline)) void avx2_loop(const Pass& pass,
+                                                                      uint64_t begin, uint64_t end,
+                                                                      Accumulators& accumulators) {
+  vector_loop<avx2>(pass, begin, end, accumulators);
+}
+
+template <int Build, class Pass, class Accumulators>
+LOWPREC_DETAIL_AVX512 __attribute__((flatten, noinline)) void avx512_loop(
+    const Pass& pass, uint64_t begin, uint64_t end, Accumulators& accumulators) {
+  vector_loop<avx512>(pass, begin, end, accumulators);
+}
+#elif LOWPREC_DETAIL_ARM
+template <int Build, class Pass, class Accumulators>
+__attribute__((flatten, noinline)) void neon_loop(const Pass& pass, uint64_t begin, uint64_t end,
+                                                  Accumulators& accumulators) {
+  vector_loop<neon>(pass, begin, end, accumulators);
+}
+#endif
+
+/// Runs the global indices from `begin` to `end`, in order.
+template <int Build, class Pass, class Accumulators>
+void run_range([[maybe_unused]] instruction_set set, const Pass& pass, uint64_t begin, uint64_t end,
+               Accumulators& accumulators) {
+  auto* loop = &portable_loop<Build, Pass, Accumulators>;
+#if LOWPREC_DETAIL_X86
+  if (set == instruction_set::avx2) loop = &avx2_loop<Build, Pass, Accumulators>;
+  if (set == instruction_set::avx512) loop = &avx512_loop<Build, Pass, Accumulators>;
+#elif LOWPREC_DETAIL_ARM
+  if (set == instruction_set::neon) loop = &neon_loop<Build, Pass, Accumulators>;
+#endif
+  const uint64_t whole_begin = (begin + cpu_tile - 1) / cpu_tile * cpu_tile;
+  const uint64_t whole_end = end / cpu_tile * cpu_tile;
+  if (whole_begin >= whole_end) return portable_loop<Build>(pass, begin, end, accumulators);
+  if (begin < whole_begin) portable_loop<Build>(pass, begin, whole_begin, accumulators);
+  loop(pass, whole_begin, whole_end, accumulators);
+  if (whole_end < end) portable_loop<Build>(pass, whole_end, end, accumulators);
+}
+
+}  // namespace detail
+}  // namespace lowprec

@@ -1,0 +1,141 @@
+/// \file
+/// The operands of a fused pass: what a rule is handed for each storage, and what becomes of it.
+#pragma once
+
+#include <lowprec/storage/plain.hpp>
+
+namespace lowprec {
+
+/// A storage at one tile, for a rule that wants to see what a store kept.
+template <class Storage, class Tile>
+struct cell {
+  const Storage& storage;  ///< The tensor.
+  const Tile& tile;        ///< The place in it.
+
+  /// The values.
+  [[nodiscard]] LOWPREC_INLINE auto load() const { return storage.load(tile); }
+
+  /// Writes the values; returns them as stored.
+  template <class Values>
+  LOWPREC_INLINE auto store(const Values& x) const {  // NOLINT(modernize-use-nodiscard)
+    return storage.store(tile, x);
+  }
+};
+
+/// A side output at one tile.
+template <class Accumulator, class Tile>
+struct side_output {
+  Accumulator& accumulator;  ///< This thread's part of the total.
+  const Tile& tile;          ///< The elements that are being added.
+
+  /// Adds vectors to the total, which says what that means. Call it at most once for each tile.
+  template <class... Values>
+  LOWPREC_INLINE void add(const Values&... values) const {
+    accumulator.add(tile, values...);
+  }
+};
+
+namespace detail {
+
+/// The total of an operand that reduces nothing.
+struct no_total {
+  template <int Columns>
+  struct accumulator {
+    LOWPREC_INLINE explicit accumulator(no_total& /*total*/) {}
+    LOWPREC_INLINE void flush() {}
+  };
+};
+
+enum class use : uint8_t { read, write, update, by_cell };
+
+template <class Storage, use Use>
+struct storage_operand {
+  using total_type = no_total;
+  static constexpr int granule = Storage::granule;
+  Storage storage;
+
+  template <class Visit>
+  void planes(Visit&& visit) {
+    storage.planes(visit);
+  }
+
+  template <class Tile, class Accumulator>
+  LOWPREC_INLINE auto open(const Tile& tile, Accumulator& /*unused*/) const {
+    if constexpr (Use == use::by_cell) {
+      return cell<Storage, Tile>{storage, tile};
+    } else if constexpr (Use == use::write) {
+      return decltype(storage.load(tile)){};
+    } else {
+      return storage.load(tile);
+    }
+  }
+
+  template <class Tile, class Values>
+  LOWPREC_INLINE void close([[maybe_unused]] const Tile& tile,
+                            [[maybe_unused]] const Values& x) const {
+    if constexpr (Use == use::write || Use == use::update) storage.store(tile, x);
+  }
+};
+
+template <class Total>
+struct reduce_operand {
+  using total_type = Total;
+  static constexpr int granule = 1;
+  Total* total;
+
+  template <class Visit>
+  void planes(Visit&& visit) {
+    visit(total, 0);
+  }
+
+  template <class Tile, class Accumulator>
+  LOWPREC_INLINE auto open(const Tile& tile, Accumulator& accumulator) const {
+    return side_output<Accumulator, Tile>{accumulator, tile};
+  }
+
+  template <class Tile, class Values>
+  LOWPREC_INLINE void close(const Tile& /*tile*/, const Values& /*output*/) const {}
+};
+
+template <use Use, class Storage>
+constexpr auto make_operand(Storage storage) {
+  if constexpr (stdx::is_pointer_v<Storage>) {
+    return storage_operand<plain<stdx::remove_pointer_t<Storage>>, Use>{{storage}};
+  } else {
+    return storage_operand<Storage, Use>{storage};
+  }
+}
+
+}  // namespace detail
+
+/// The rule gets the values. Here and below, a pointer stands for its `plain` storage.
+template <class Storage>
+constexpr auto reading(Storage storage) {
+  return detail::make_operand<detail::use::read>(storage);
+}
+
+/// The rule gets zeros to overwrite, which are then stored.
+template <class Storage>
+constexpr auto writing(Storage storage) {
+  return detail::make_operand<detail::use::write>(storage);
+}
+
+/// The rule gets the values to change, which are then stored.
+template <class Storage>
+constexpr auto updating(Storage storage) {
+  return detail::make_operand<detail::use::update>(storage);
+}
+
+/// The rule gets a `cell`, and loads and stores for itself.
+template <class Storage>
+constexpr auto accessing(Storage storage) {
+  return detail::make_operand<detail::use::by_cell>(storage);
+}
+
+/// The rule gets a `side_output`. The pass adds to `*total`, which is in the launcher's memory.
+template <class Total>
+constexpr detail::reduce_operand<Total> reducing(Total* total) {
+  return {total};
+}
+
+}  // namespace lowprec

@@ -1,0 +1,197 @@
+/// \file
+/// A fused pass: one rule over the elements of several storages, for any launcher to run.
+#pragma once
+
+#include <lowprec/launch/operands.hpp>
+#include <lowprec/status.hpp>
+#include <utility>
+
+namespace lowprec {
+
+/// Which elements a pass covers.
+struct extent {
+  uint64_t size = 0;         ///< How many.
+  uint64_t offset = 0;       ///< The global index of the first, if they are a shard of a tensor.
+  noise_address noise = {};  ///< For storages that round stochastically.
+};
+
+/// Launchers deal out work in chunks of this many global indices, and reductions round by them.
+inline constexpr uint64_t chunk_size = 2048;
+
+/// Within a chunk, element `i` goes to column `i % chunk_columns` of a reduction.
+inline constexpr int chunk_columns = 256;
+
+namespace detail {
+
+/// A list that device code can use; `std::tuple` is for the host only.
+template <class... T>
+struct list {};
+template <class First, class... Rest>
+struct list<First, Rest...> {
+  First first;
+  list<Rest...> rest;
+};
+
+template <class Rule, class = void>
+inline constexpr bool has_prepare = false;
+template <class Rule>
+inline constexpr bool has_prepare<
+    Rule, stdx::void_t<decltype(stdx::declval<Rule&>().prepare(stdx::declval<noise_address&>()))>> =
+    true;
+
+template <int Columns>
+LOWPREC_INLINE list<> start_accumulators(list<>& /*totals*/) {
+  return {};
+}
+
+template <int Columns, class First, class... Rest>
+LOWPREC_INLINE list<typename First::template accumulator<Columns>,
+                    typename Rest::template accumulator<Columns>...>
+start_accumulators(list<First, Rest...>& totals) {
+  return {typename First::template accumulator<Columns>(totals.first),
+          start_accumulators<Columns>(totals.rest)};
+}
+
+template <class... Accumulators>
+LOWPREC_INLINE void flush_accumulators([[maybe_unused]] list<Accumulators...>& accumulators) {
+  if constexpr (sizeof...(Accumulators) > 0) {
+    accumulators.first.flush();
+    flush_accumulators(accumulators.rest);
+  }
+}
+
+/// Calls `merge(the caller's total, a worker's total)` for each side output.
+LOWPREC_DETAIL_ANY_CALLEE
+template <class Merge, class Operands, class... Totals>
+LOWPREC_INLINE void merge_totals([[maybe_unused]] const Merge& merge,
+                                 [[maybe_unused]] const Operands& operands,
+                                 [[maybe_unused]] const list<Totals...>& totals) {
+  if constexpr (sizeof...(Totals) > 0) {
+    if constexpr (!same<decltype(totals.first), no_total>)
+      merge(*operands.first.total, totals.first);
+    merge_totals(merge, operands.rest, totals.rest);
+  }
+}
+
+/// Opens each operand, calls the rule, and closes them: every load comes before any store.
+LOWPREC_DETAIL_ANY_CALLEE
+template <class Rule, class Tile, class Operands, class Accumulators, class... Opened>
+LOWPREC_INLINE void apply_rule(const Rule& rule, [[maybe_unused]] const Tile& tile,
+                               [[maybe_unused]] const Operands& operands,
+                               [[maybe_unused]] Accumulators& accumulators, Opened&... opened) {
+  if constexpr (same<Operands, list<>>) {
+    rule(opened...);
+  } else {
+    auto argument = operands.first.open(tile, accumulators.first);
+    apply_rule(rule, tile, operands.rest, accumulators.rest, opened..., argument);
+    operands.first.close(tile, argument);
+  }
+}
+
+template <class Visit, class... Operands>
+void visit_planes([[maybe_unused]] list<Operands...>& operands, [[maybe_unused]] Visit&& visit) {
+  if constexpr (sizeof...(Operands) > 0) {
+    operands.first.planes(visit);
+    visit_planes(operands.rest, visit);
+  }
+}
+
+constexpr list<> make_list() { return {}; }
+
+template <class First, class... Rest>
+constexpr list<First, Rest...> make_list(First first, Rest... rest) {
+  return {first, make_list(rest...)};
+}
+
+template <class Rule, class... Operands>
+struct pass {
+  using totals = list<typename Operands::total_type...>;
+  static constexpr bool reduces = (!same<typename Operands::total_type, no_total> || ...);
+  // Granules are powers of two, so the largest serves all.
+  static constexpr int granule = 1 + ((Operands::granule - 1) | ... | 0);
+  static_assert(granule <= 32 && (granule & (granule - 1)) == 0,
+                "lowprec: a granule is a power of two up to 32");
+
+  extent range;
+  Rule rule;
+  list<Operands...> operands;
+
+  [[nodiscard]] LOWPREC_INLINE uint64_t end() const { return range.offset + range.size; }
+  [[nodiscard]] LOWPREC_INLINE uint64_t first_chunk() const { return range.offset / chunk_size; }
+  [[nodiscard]] LOWPREC_INLINE uint64_t chunk_count() const {
+    return range.size == 0 ? 0 : (end() - 1) / chunk_size + 1 - first_chunk();
+  }
+
+  /// Run by each worker on its own copy, before any tile. False skips the pass.
+  LOWPREC_DETAIL_ANY_CALLEE
+  LOWPREC_INLINE bool prepare() {
+    if constexpr (has_prepare<Rule>) {
+      return rule.prepare(range.noise);
+    } else {
+      return true;
+    }
+  }
+
+  template <int N, bool Whole, class Backend, class Accumulators>
+  LOWPREC_INLINE void run_tile(uint64_t global, Accumulators& accumulators) const {
+    tile<N, Whole, Backend> place{static_cast<int64_t>(global - range.offset), global, range.noise};
+    if constexpr (!Whole) {
+      const auto lanes_before = [&](uint64_t bound) {
+        return bound <= global ? 0 : (bound - global < N ? static_cast<int>(bound - global) : N);
+      };
+      place.first = lanes_before(range.offset);
+      place.last = lanes_before(end());
+    }
+    apply_rule(rule, place, operands, accumulators);
+  }
+
+  template <class Visit>
+  void planes(Visit&& visit) const {
+    list<Operands...> copy = operands;
+    visit_planes(copy, visit);
+  }
+
+  status check() const {
+    if (range.size == 0) return {};
+    constexpr uint64_t last_end = ~uint64_t{0} - 8 * chunk_size;
+    if (range.offset > last_end || range.size > last_end - range.offset) {
+      return status("offset + size does not fit in 64 bits");
+    }
+    if (range.offset % granule != 0) {
+      return status("offset: a shard must not start inside a block or a packed byte");
+    }
+    bool null = false;
+    planes([&](const auto* pointer, int /*per_item*/) { null = null || pointer == nullptr; });
+    return null ? status("an array is a null pointer") : status();
+  }
+};
+
+/// Checks every pass that `generate` gives, and counts their chunks.
+template <class Pass, class Generate>
+status check_list(const Generate& generate, uint64_t& chunks) {
+  status result;
+  size_t position = 0;
+  generate([&](const Pass& pass) {
+    if (result.ok()) result = pass.check().about_tensor(position++);
+    chunks += pass.chunk_count();
+  });
+  return result;
+}
+
+}  // namespace detail
+
+/// Binds a rule to its operands. The rule is a trivially copyable functor whose call operator is a
+/// `LOWPREC_INLINE` const template, with one argument for each operand.
+///
+/// It may also have `bool prepare(noise_address&)`, which each worker calls on its own copy first.
+/// That is the place to read scalars from device memory; returning false skips the pass. And a
+/// `static constexpr int hopper_registers` caps its registers on sm_90, in place of 128.
+template <class Rule, class... Operands>
+constexpr detail::pass<Rule, Operands...> fuse(const extent& range, const Rule& rule,
+                                               const Operands&... operands) {
+  static_assert(stdx::is_trivially_copy_constructible_v<Rule>,
+                "lowprec: a rule is copied to each worker, so it must be trivially copyable");
+  return {range, rule, detail::make_list(operands...)};
+}
+
+}  // namespace lowprec

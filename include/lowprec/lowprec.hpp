@@ -1,0 +1,20 @@
+/// \file
+/// Everything that is usable inside a kernel. Launchers, array algorithms and streams have headers
+/// of their own.
+#pragma once
+
+#include <lowprec/expansion/collage.hpp>
+#include <lowprec/format/atomic.hpp>
+#include <lowprec/format/limits.hpp>
+#include <lowprec/format/literals.hpp>
+#include <lowprec/interop/cuda.hpp>
+#include <lowprec/reduce/compensated.hpp>
+#include <lowprec/reduce/descent.hpp>
+#include <lowprec/reduce/histogram.hpp>
+#include <lowprec/scaling/gradients.hpp>
+#include <lowprec/scaling/loss_scaler.hpp>
+#include <lowprec/storage/block_scaled.hpp>
+#include <lowprec/storage/pair.hpp>
+#include <lowprec/storage/scaled.hpp>
+#include <lowprec/storage/split.hpp>
+#include <lowprec/version.hpp>
