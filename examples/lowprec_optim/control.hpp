@@ -1,0 +1,79 @@
+/// \file
+/// What changes from step to step. It can stay in device memory, so that a whole step needs no
+/// synchronisation and can be captured in a CUDA graph.
+#pragma once
+
+#include <lowprec_optim/tensor.hpp>
+
+namespace lowprec::optim {
+
+/// The scalars of one step. Trivially copyable; `step` and `seed` belong in a checkpoint.
+struct step_control {
+  uint64_t step = 0;       ///< The number of this step, from 1. It also moves the noise.
+  uint64_t seed = 0;       ///< Of the noise; the same on every rank.
+  double rate_factor = 1;  ///< Multiplies every tensor's learning rate: a schedule.
+  gradient_correction gradients = {};  ///< Unscales and clips on load, or skips the step.
+};
+
+namespace detail {
+
+/// The rule of add_gradient_statistics().
+struct measure_rule {
+  /// Adds the gradients to the total.
+  template <class Floats, class Total>
+  LOWPREC_INLINE void operator()(const Floats& gradient, const Total& total) const {
+    total.add(gradient);
+  }
+};
+
+/// The task of begin_step().
+struct begin_step_task {
+  step_control* control;            ///< Written.
+  gradient_statistics* statistics;  ///< Read and cleared; may be null.
+  loss_scaler* scaler;              ///< Updated; may be null.
+  double max_norm;                  ///< 0 for no clipping.
+
+  /// Decides the step.
+  LOWPREC_HOST_DEVICE void operator()() const {
+    control->gradients = {};
+    if (statistics != nullptr) {
+      control->gradients =
+          statistics->correction(scaler != nullptr ? scaler->scale() : 1, max_norm);
+      *statistics = {};
+    }
+    if (scaler != nullptr) scaler->update(control->gradients.skip);
+    if (!control->gradients.skip) ++control->step;
+  }
+};
+
+}  // namespace detail
+
+/// Adds the gradients of a tensor, or of a list of them, to `*statistics`, which starts as zeros
+/// and which begin_step() clears. All-reduce it between the two if the gradients are sharded.
+template <class Launcher, class Tensors>
+status add_gradient_statistics(const Launcher& launcher, const Tensors& tensors,
+                               gradient_statistics* statistics) {
+  return detail::run_slices(
+      launcher, tensors, [](const auto& one, size_t /*at*/) { return one.check_gradients(); },
+      [&](const auto& one, size_t /*at*/, uint64_t slice) {
+        return fuse(one.range(slice), detail::measure_rule{}, reading(one.gradient_storage(slice)),
+                    reducing(statistics));
+      });
+}
+
+/// Readies `*control` for the next step: whether to skip it, the factor that unscales and clips,
+/// and the count, which a skipped step leaves alone. Updates the scaler for the next loss. All
+/// pointers are into the launcher's memory.
+template <class Launcher>
+status begin_step(const Launcher& launcher, step_control* control,
+                  gradient_statistics* statistics = nullptr, loss_scaler* scaler = nullptr,
+                  double max_norm = 0) {
+  if (control == nullptr) return status("control is a null pointer");
+  if (!exact::less_equal(0.0, max_norm)) return status("max_norm must not be negative or NaN");
+  if (statistics == nullptr && (scaler != nullptr || max_norm > 0)) {
+    return status("statistics: a scaler or max_norm needs them");
+  }
+  return launcher.run_once(detail::begin_step_task{control, statistics, scaler, max_norm});
+}
+
+}  // namespace lowprec::optim

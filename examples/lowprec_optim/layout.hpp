@@ -1,0 +1,111 @@
+/// \file
+/// Where a recipe's state lies in memory that the caller owns.
+#pragma once
+
+#include <cstddef>
+#include <lowprec/span.hpp>
+#include <lowprec_optim/recipes.hpp>
+
+namespace lowprec::optim {
+
+/// The version of the named recipes' byte layouts and noise. Save it with their state.
+inline constexpr int state_version = 1;
+
+/// The most arrays that a recipe may have beside the model's weights.
+inline constexpr int max_state_arrays = 8;
+
+/// The shape of one of a recipe's arrays.
+struct array_shape {
+  size_t item_bytes = 0;         ///< The size of an item.
+  size_t elements_per_item = 1;  ///< 2 for packed fp4, 32 for block scales.
+
+  /// The bytes that it has for `elements`.
+  [[nodiscard]] constexpr size_t bytes(uint64_t elements) const {
+    return (elements + elements_per_item - 1) / elements_per_item * item_bytes;
+  }
+
+  /// The same, padded to keep the next array of a buffer aligned.
+  [[nodiscard]] constexpr size_t padded_bytes(uint64_t elements) const {
+    return (bytes(elements) + 15) / 16 * 16;
+  }
+};
+
+/// Calls `visit(position, pointer, shape)` for each array of a recipe except the model's weights.
+template <class Recipe, class Visit>
+void for_each_state_array(Recipe& storages, const Visit& visit) {
+  int position = -1;
+  storages.planes([&](auto*& pointer, int per_item) {
+    if (position >= 0)
+      visit(position, pointer, array_shape{sizeof *pointer, static_cast<size_t>(per_item)});
+    ++position;
+  });
+}
+
+/// The size of a buffer that holds all the state of `elements` weights.
+template <class Recipe>
+size_t state_bytes(uint64_t elements) {
+  size_t bytes = 0;
+  Recipe storages{};
+  for_each_state_array(storages, [&](int /*position*/, auto* /*pointer*/, array_shape shape) {
+    bytes += shape.padded_bytes(elements);
+  });
+  return bytes;
+}
+
+/// A tensor's state: one buffer of state_bytes(), in which the recipe's arrays follow one another,
+/// each padded to 16 bytes; or those arrays one by one, unpadded, wherever they are.
+struct state_memory {
+  span<std::byte> arrays[max_state_arrays] = {};  ///< The buffer, or the arrays in order.
+  bool separate = false;                          ///< Which of the two.
+
+  /// None; set `arrays` and `separate` yourself.
+  state_memory() = default;
+
+  /// One buffer: anything that converts to a span of bytes.
+  template <class Buffer, std::enable_if_t<std::is_convertible_v<Buffer, span<std::byte>>, int> = 0>
+  state_memory(Buffer&& buffer) : arrays{span<std::byte>(buffer)} {}
+
+  /// Says what is wrong with it as the state of `elements` weights.
+  template <class Recipe>
+  status check(uint64_t elements) const {
+    if (!separate && arrays[0].size() != state_bytes<Recipe>(elements)) {
+      return status("state: its length is not state_bytes() of the weights for this recipe");
+    }
+    status result;
+    Recipe storages{};
+    for_each_state_array(storages, [&](int position, auto* /*pointer*/, array_shape shape) {
+      const span<std::byte> array = arrays[separate ? position % max_state_arrays : 0];
+      if (position >= max_state_arrays) {
+        result = status("state: the recipe has more than max_state_arrays arrays");
+      } else if (separate && array.size() != shape.bytes(elements)) {
+        result = status("state: the length of one of its arrays does not match the weights");
+      } else if (array.data() == nullptr && elements > 0) {
+        result = status("state is a null pointer");
+      } else if (reinterpret_cast<uintptr_t>(array.data()) % shape.item_bytes != 0) {
+        result = status("state is not aligned for its items");
+      }
+    });
+    return result;
+  }
+
+  /// The recipe's storages over `weights` and over this memory from element `first` on.
+  template <class Recipe>
+  Recipe bind(typename Recipe::weight_type* weights, uint64_t elements, uint64_t first = 0) const {
+    Recipe storages{};
+    // This reaches the model's array, which is the first; the others are then set again.
+    storages.planes([weights](auto*& pointer, int /*per_item*/) {
+      if constexpr (std::is_same_v<decltype(+pointer), typename Recipe::weight_type*>)
+        pointer = weights;
+    });
+    size_t start = 0;
+    for_each_state_array(storages, [&](int position, auto*& pointer, array_shape shape) {
+      std::byte* array = separate ? arrays[position].data() : arrays[0].data() + start;
+      pointer =
+          reinterpret_cast<std::remove_reference_t<decltype(pointer)>>(array + shape.bytes(first));
+      start += shape.padded_bytes(elements);
+    });
+    return storages;
+  }
+};
+
+}  // namespace lowprec::optim

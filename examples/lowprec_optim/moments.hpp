@@ -1,0 +1,111 @@
+/// \file
+/// How Adam's two moments are held: a storage made of two others.
+#pragma once
+
+#include <lowprec/lowprec.hpp>
+
+namespace lowprec::optim {
+
+/// Adam's averages of the gradient and of its square.
+template <class Floats>
+struct moment_values {
+  Floats first;   ///< m.
+  Floats second;  ///< v.
+  Floats root;    ///< `sqrt(v)`, which the rule and a codec both need: set it with set_second().
+
+  /// Sets v and its root.
+  LOWPREC_INLINE void set_second(const Floats& value) {
+    second = value;
+    root = sqrt(value);
+  }
+};
+
+/// What the two storages hold.
+template <class Floats>
+struct held_moments {
+  Floats first;   ///< For m.
+  Floats second;  ///< For v.
+};
+
+/// Holds the moments as they are.
+struct direct_codec {
+  /// From the moments to what is held.
+  template <class Floats>
+  LOWPREC_INLINE static held_moments<Floats> encode(const moment_values<Floats>& moments) {
+    return {moments.first, moments.second};
+  }
+
+  /// The way back.
+  template <class Floats>
+  LOWPREC_INLINE static moment_values<Floats> decode(const held_moments<Floats>& held) {
+    return {held.first, held.second, sqrt(held.second)};
+  }
+};
+
+/// Holds `sqrt(v)`, which needs half the exponent range, for a storage that never rounds it to
+/// zero. With `Relative`, also holds `m / sqrt(v)`: in 4 bits, a small `m` that rounds up beside a
+/// large neighbour would otherwise be a huge step.
+template <bool Relative>
+struct root_codec {
+  /// From the moments to what is held.
+  template <class Floats>
+  LOWPREC_INLINE static held_moments<Floats> encode(const moment_values<Floats>& moments) {
+    const Floats& root = moments.root;
+    // Infinity would make the whole block NaN. Held as 2^64, the square overflows again, and as in
+    // fp32 the gradient never moves that weight.
+    const auto overflowed = root > 0x1p64F;
+    const Floats held_root = select(overflowed, 0x1p64F, root);
+    if constexpr (Relative) {
+      return {moments.first / (root + Floats(floor)), held_root};
+    } else {
+      return {select(overflowed, 0.0F, moments.first), held_root};
+    }
+  }
+
+  /// The way back.
+  template <class Floats>
+  LOWPREC_INLINE static moment_values<Floats> decode(const held_moments<Floats>& held) {
+    if constexpr (Relative) {
+      return {held.first * (held.second + Floats(floor)), held.second * held.second, held.second};
+    } else {
+      return {held.first, held.second * held.second, held.second};
+    }
+  }
+
+ private:
+  /// Above every gradient whose square underflows, so that the ratio stays bounded.
+  static constexpr float floor = 0x1p-60F;
+};
+
+/// The storages of the two moments, and the codec that maps the moments to what they hold.
+template <class First, class Second, class Codec = direct_codec>
+struct moments {
+  /// The larger of the two.
+  static constexpr int granule =
+      First::granule > Second::granule ? First::granule : Second::granule;
+  First first;    ///< For m.
+  Second second;  ///< For v.
+
+  /// Visits the arrays of both.
+  template <class Visit>
+  void planes(Visit&& visit) {
+    first.planes(visit);
+    second.planes(visit);
+  }
+
+  /// The tile's moments.
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    return Codec::decode(held_moments<typename Tile::floats>{first.load(tile), second.load(tile)});
+  }
+
+  /// Writes them; returns them as stored.
+  template <class Tile, class Floats>
+  LOWPREC_INLINE auto store(const Tile& tile, const moment_values<Floats>& values) const {
+    const held_moments<Floats> held = Codec::encode(values);
+    return Codec::decode(
+        held_moments<Floats>{first.store(tile, held.first), second.store(tile, held.second)});
+  }
+};
+
+}  // namespace lowprec::optim

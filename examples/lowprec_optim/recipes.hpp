@@ -1,0 +1,122 @@
+/// \file
+/// Recipes: how the weights and an optimizer's state are held.
+#pragma once
+
+#include <lowprec_optim/moments.hpp>
+
+namespace lowprec::optim {
+
+/// One storage for the weights, and one for the optimizer's state: `moments` for AdamW, any plain
+/// one for SGD and Lion. Storages that round stochastically must not share bits of a draw.
+template <class Weights, class State>
+struct recipe {
+  using weight_type = typename Weights::item_type;  ///< What the model reads.
+  /// Shards start at a multiple of this.
+  static constexpr int granule =
+      Weights::granule > State::granule ? Weights::granule : State::granule;
+  Weights weights;  ///< Its first array is the model's.
+  State state;      ///< The moments.
+
+  /// Visits every array, the model's first.
+  template <class Visit>
+  void planes(Visit&& visit) {
+    weights.planes(visit);
+    state.planes(visit);
+  }
+};
+
+/// An AdamW recipe without its second moment, for SGD and Lion.
+template <class Recipe>
+using one_moment = recipe<decltype(Recipe::weights), decltype(Recipe::state.first)>;
+
+/// A `master_copy` that reads its copy too, and takes it where it was written from outside. It
+/// holds the same bytes, and moves two more.
+template <class Item>
+struct watchful_master : master_copy<Item> {
+  /// The tile's values.
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    return this->load_agreeing(tile);
+  }
+};
+
+/// `Recipe`, with a watchful_master in place of a master that rounds its copy to nearest.
+template <class Recipe>
+using watching_the_copy = std::conditional_t<
+    std::is_same_v<decltype(Recipe::weights), master_copy<typename Recipe::weight_type>>,
+    recipe<watchful_master<typename Recipe::weight_type>, decltype(Recipe::state)>, Recipe>;
+
+/// The named recipes. `W` is the type of the model's weights.
+namespace recipes {
+
+/// An fp32 master and fp32 moments: classic mixed precision.
+template <class W = bf16>
+using master = recipe<master_copy<W>, moments<lowprec::plain<float>, lowprec::plain<float>>>;
+
+/// `master` in two bytes less: the model's bf16 weight is the top half of the fp32 one.
+template <class W = bf16>
+using split32 = recipe<split<int16_t, nearest_even_t, W>,
+                       moments<lowprec::plain<float>, lowprec::plain<float>>>;
+
+/// Everything in the weights' own type. In 16 bits it loses small updates: the baseline.
+template <class W = bf16>
+using plain = recipe<lowprec::plain<W>, moments<lowprec::plain<W>, lowprec::plain<W>>>;
+
+/// Collage's storage with fp32 arithmetic: the weights as a pair.
+template <class W = bf16>
+using collage_light = recipe<pair<W>, moments<lowprec::plain<bf16>, lowprec::plain<bf16>>>;
+
+/// The second moment as a pair too.
+template <class W = bf16>
+using collage_plus = recipe<pair<W>, moments<lowprec::plain<bf16>, pair<bf16>>>;
+
+/// 16 bits throughout, rounded stochastically. The moments split one draw by how slowly each moves.
+template <class W = bf16>
+using stochastic = recipe<lowprec::plain<W, addressed_noise<0>>,
+                          moments<lowprec::plain<bf16, addressed_noise<1, 4>>,
+                                  lowprec::plain<bf16, addressed_noise<1, 12, 4>>>>;
+
+/// Block-scaled moments: the first in `Item`, the root of the second in e4m3.
+template <class Item, class FirstNoise, bool Relative>
+using block_moments =
+    moments<mx<Item, FirstNoise>, mx<fp8_e4m3, addressed_noise<1>, scale_rule::round_up, true>,
+            root_codec<Relative>>;
+
+/// 24-bit weights, which drop only 8 bits and so need only 8 of noise, and fp8 moments.
+template <class W = bf16>
+using split24_fp8 = recipe<split<int8_t, addressed_noise<0, 8, 8>, W>,
+                           block_moments<fp8_e4m3, addressed_noise<0, 8>, false>>;
+
+/// Stochastic 16-bit weights and fp8 moments.
+template <class W = bf16>
+using stochastic_fp8 = recipe<lowprec::plain<W, addressed_noise<0>>,
+                              block_moments<fp8_e4m3, addressed_noise<2>, false>>;
+
+/// The same with the first moment in fp4.
+template <class W = bf16>
+using stochastic_fp4 = recipe<lowprec::plain<W, addressed_noise<0>>,
+                              block_moments<fp4x2_e2m1, addressed_noise<2>, true>>;
+
+}  // namespace recipes
+
+/// Stands for a recipe in a call.
+template <class Recipe>
+struct recipe_tag {
+  using type = Recipe;  ///< The recipe.
+};
+
+/// Calls `visit(name, recipe_tag<Recipe>{})` for each named recipe, from most memory to least.
+template <class Visit>
+void for_each_recipe(Visit&& visit) {
+  visit("master", recipe_tag<recipes::master<>>{});
+  visit("split32", recipe_tag<recipes::split32<>>{});
+  visit("collage_plus", recipe_tag<recipes::collage_plus<>>{});
+  visit("collage_light", recipe_tag<recipes::collage_light<>>{});
+  visit("plain", recipe_tag<recipes::plain<>>{});
+  visit("stochastic", recipe_tag<recipes::stochastic<>>{});
+  visit("split24_fp8", recipe_tag<recipes::split24_fp8<>>{});
+  visit("stochastic_fp8", recipe_tag<recipes::stochastic_fp8<>>{});
+  visit("stochastic_fp4", recipe_tag<recipes::stochastic_fp4<>>{});
+}
+
+}  // namespace lowprec::optim

@@ -1,0 +1,155 @@
+/// \file
+/// One tensor as the optimizers see it: its arrays, and its place among a model's and in its whole.
+#pragma once
+
+#include <lowprec/launch/pass.hpp>
+#include <lowprec_optim/layout.hpp>
+
+namespace lowprec::optim {
+
+/// Equal slices at a fixed distance, which differs by operand: a ZeRO shard of stacked layers, or
+/// some columns of a matrix. Strides are in elements.
+struct slicing {
+  uint64_t count = 0;            ///< How many slices; 0 for a tensor that is one run of elements.
+  uint64_t length = 0;           ///< Of each.
+  uint64_t weight_stride = 0;    ///< In the weights.
+  uint64_t gradient_stride = 0;  ///< In the gradients.
+  uint64_t state_stride = 0;     ///< In the state, which is that of `count * state_stride` weights.
+  uint64_t global_stride = 0;    ///< In the whole tensor.
+};
+
+/// The default id of a tensor.
+inline constexpr uint32_t id_by_position = 0xFFFFFFFF;
+
+/// A tensor, or a shard of one, in the launcher's memory.
+template <class Recipe, class Gradient = typename Recipe::weight_type>
+struct tensor {
+  using recipe_type = Recipe;  ///< How it is held.
+
+  span<typename Recipe::weight_type> weights;  ///< What the model reads.
+  span<const Gradient> gradients;              ///< Never written.
+  state_memory state;                          ///< Set it up with initialize().
+  /// Chooses its noise: its own in the model, and the same on every rank. Left alone, it is the
+  /// position in a list, so tensors that are stepped in separate calls must each be given one.
+  uint32_t id = id_by_position;
+  uint64_t offset = 0;        ///< The index in the whole tensor of this shard's first element.
+  uint64_t missed_steps = 0;  ///< Steps of the run in which it had no gradient.
+  const tensor_scale* gradient_scale = nullptr;  ///< For fp8 gradients, and only those.
+  slicing slices = {};                           ///< If it is not one run of elements.
+
+  /// `slices`, or the one slice that a plain tensor is.
+  [[nodiscard]] slicing shape() const {
+    const uint64_t size = weights.size();
+    return slices.count > 0 ? slices : slicing{1, size, size, size, size, size};
+  }
+
+  /// Says what is wrong with the weights or the state.
+  status check_state() const {
+    const slicing s = shape();
+    if (s.count > 1 && (s.weight_stride < s.length || s.global_stride < s.length)) {
+      return status("slices: weight_stride and global_stride must be at least the length");
+    }
+    if (s.state_stride < s.length)
+      return status("slices: state_stride must be at least the length");
+    if (!reaches(weights.size(), s.weight_stride))
+      return status("weights: too short for the slices");
+    if (weights.data() == nullptr && s.length > 0) return status("weights is a null pointer");
+    constexpr uint64_t granule = Recipe::granule;
+    if (s.length > 0 && offset % granule != 0)
+      return status("offset: the shard starts inside a block");
+    if (s.count > 1 && (s.state_stride % granule != 0 || s.global_stride % granule != 0)) {
+      return status("slices: state_stride or global_stride starts a slice inside a block");
+    }
+    return state.check<Recipe>(s.count * s.state_stride);
+  }
+
+  /// Says what is wrong with the gradients.
+  status check_gradients() const {
+    if (slices.count == 0 && gradients.size() != weights.size()) {
+      return status("gradients: their length differs from that of the weights");
+    }
+    if (!reaches(gradients.size(), shape().gradient_stride)) {
+      return status("gradients: too short for the slices");
+    }
+    if (gradients.data() == nullptr && shape().length > 0)
+      return status("gradients is a null pointer");
+    if ((sizeof(Gradient) == 1) != (gradient_scale != nullptr)) {
+      return status("gradient_scale: fp8 gradients need one, and others take none");
+    }
+    return {};
+  }
+
+  /// The elements of a slice.
+  [[nodiscard]] extent range(uint64_t slice, uint64_t seed = 0, uint64_t step = 0) const {
+    return {shape().length,
+            offset + slice * slices.global_stride,
+            {seed, static_cast<uint32_t>(step), id == id_by_position ? 0 : id}};
+  }
+
+  /// The model's weights in a slice.
+  [[nodiscard]] auto* visible(uint64_t slice) const {
+    return weights.data() + slice * slices.weight_stride;
+  }
+
+  /// The storages of a slice.
+  [[nodiscard]] Recipe storages(uint64_t slice) const {
+    const slicing s = shape();
+    return state.bind<Recipe>(visible(slice), s.count * s.state_stride, slice * s.state_stride);
+  }
+
+  /// The storage of a slice's gradients.
+  [[nodiscard]] auto gradient_storage(uint64_t slice) const {
+    const Gradient* first = gradients.data() + slice * slices.gradient_stride;
+    if constexpr (sizeof(Gradient) == 1) {
+      return scaled<const Gradient>{first, gradient_scale};
+    } else {
+      return plain<const Gradient>{first};
+    }
+  }
+
+ private:
+  [[nodiscard]] bool reaches(uint64_t size, uint64_t stride) const {
+    const slicing s = shape();
+    return s.length == 0 ||
+           (s.length <= size && (stride == 0 || s.count - 1 <= (size - s.length) / stride));
+  }
+};
+
+namespace detail {
+
+/// Runs the pass `make(tensor, position, slice)` on each slice of a tensor, unless `check(tensor,
+/// position)` or the launcher refuses any.
+template <class Launcher, class Recipe, class Gradient, class Check, class Make>
+status run_slices(const Launcher& launcher, const tensor<Recipe, Gradient>& one, const Check& check,
+                  const Make& make) {
+  const uint64_t count = one.shape().count;
+  status result = check(one, size_t{0});
+  if (result.ok()) result = make(one, size_t{0}, count - 1).check();
+  for (uint64_t slice = 0; slice < count && result.ok(); ++slice) {
+    result = launcher.run(make(one, size_t{0}, slice));
+  }
+  return result;
+}
+
+/// The same for a list of tensors, in as few launches as the launcher can.
+template <class Launcher, class List, class Check, class Make>
+status run_slices(const Launcher& launcher, const List& list, const Check& check,
+                  const Make& make) {
+  const span tensors(list);
+  for (size_t at = 0; at < tensors.size(); ++at) {
+    status result = check(tensors[at], at);
+    if (result.ok()) result = make(tensors[at], at, tensors[at].shape().count - 1).check();
+    if (!result.ok()) return result.about_tensor(at);
+  }
+  using pass = decltype(make(tensors[0], size_t{0}, uint64_t{0}));
+  return launcher.template run_list<pass>([&](const auto& add) {
+    for (size_t at = 0; at < tensors.size(); ++at) {
+      auto one = tensors[at];
+      if (one.id == id_by_position) one.id = static_cast<uint32_t>(at);
+      for (uint64_t slice = 0; slice < one.shape().count; ++slice) add(make(one, at, slice));
+    }
+  });
+}
+
+}  // namespace detail
+}  // namespace lowprec::optim
