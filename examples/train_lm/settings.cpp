@@ -1,0 +1,92 @@
+#include "settings.hpp"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
+
+#include "optimizer.hpp"
+
+namespace train_lm {
+namespace {
+
+std::string joined(const std::vector<recipe_entry>& entries) {
+  std::string names;
+  for (const recipe_entry& entry : entries) names += (names.empty() ? "" : ", ") + entry.name;
+  return names;
+}
+
+void choose_recipes(settings& chosen) {
+  if (chosen.recipes.empty()) {
+    for (const recipe_entry& entry : named_recipes()) chosen.recipes.push_back(entry.name);
+  }
+  for (const std::string& name : chosen.recipes) {
+    if (!find_recipe(name)) {
+      throw std::runtime_error("unknown recipe '" + name + "'; choose from " +
+                               joined(named_recipes()) + ", " + joined(experimental_recipes()));
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<settings> parse_command_line(int argc, char** argv) {
+  settings chosen;
+  bool fp16 = false;
+  bool no_master = false;
+  bool no_scaler = false;
+  const CLI::Range count(int64_t{1}, int64_t{1} << 31);
+  CLI::App app("Trains a small byte-level language model under each recipe.", "train_lm");
+  auto* text = app.add_option("--text", chosen.text_path, "Any file; by default lowprec's sources");
+  auto* recipes = app.add_option("--recipes", chosen.recipes,
+                                 "By default " + joined(named_recipes()) + ". Also " +
+                                     joined(experimental_recipes()))
+                      ->delimiter(',');
+  app.add_option("--steps", chosen.steps, "Training steps")->check(count)->capture_default_str();
+  app.add_option("--seed", chosen.seed, "Of weights, batches and noise")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  app.add_option("--beta2", chosen.beta2, "AdamW's")->capture_default_str();
+  app.add_option("--json", chosen.json_path, "Writes the table here");
+  app.add_option("--csv", chosen.csv_path, "Writes loss and descent quality over time here");
+  auto* half =
+      app.add_flag("--fp16", fp16,
+                   "fp16 weights, activations and gradients, with a master copy and a loss scaler")
+          ->excludes(recipes);
+  app.add_flag("--no-master", no_master, "Takes the master copy away")->needs(half);
+  app.add_flag("--no-scaler", no_scaler, "Takes the loss scaler away")->needs(half);
+  app.add_option("--overflow-at", chosen.overflow_at, "Forces an overflow at this step")
+      ->check(count)
+      ->needs(half);
+  app.add_option("--mean-over", chosen.mean_over,
+                 "Divides the loss by this many tokens, as a large batch would, and so shrinks the "
+                 "gradients")
+      ->check(count);
+  app.add_flag("--histogram", chosen.histogram,
+               "Shows the exponents of the activations' gradients");
+  auto* checkpoint =
+      app.add_option("--checkpoint", chosen.checkpoint_path,
+                     "Resumes one recipe from this file if it exists, and saves to it at the end");
+  app.add_option("--stop-at", chosen.stop_at, "Stops after this step")
+      ->check(count)
+      ->needs(checkpoint);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    std::cout << app.help();
+    return std::nullopt;
+  }
+  if (text->count() > 0 && chosen.text_path.empty())
+    throw std::runtime_error("--text names no file");
+  if (fp16) {
+    chosen.recipes = {no_master ? "fp16_no_master" : "fp16_master"};
+    chosen.activations = precision::fp16;
+    chosen.loss_scaling = !no_scaler;
+  }
+  choose_recipes(chosen);
+  if (!chosen.checkpoint_path.empty() && chosen.recipes.size() != 1) {
+    throw std::runtime_error("--checkpoint holds one run; name one recipe with --recipes");
+  }
+  return chosen;
+}
+
+}  // namespace train_lm

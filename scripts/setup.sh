@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# What the run scripts share: getting what is missing, and building. Messages go to stderr.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=$root/build/tools
+PATH=$tools/bin:$PATH:/usr/local/cuda/bin
+jobs=$(getconf _NPROCESSORS_ONLN)
+
+say() { echo "lowprec: $*" >&2; }
+die() { say "$@"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+as_root() {
+  if [[ $EUID -eq 0 ]]; then "$@"; else sudo "$@"; fi
+}
+
+# Installs the Debian packages that are missing, where apt can. Where it cannot, CMake downloads a
+# pinned release of each library.
+want_packages() {
+  have apt-get || return 0
+  local package missing=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "installing ${missing[*]}"
+  {
+    as_root apt-get update -qq &&
+      as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}"
+  } >/dev/null || say "apt could not install them; going on without"
+}
+
+# Installs pinned Python packages, given as pip's arguments, into build/tools.
+need_python_tools() {
+  local stamp
+  stamp=$tools/.installed-$({ echo "$*"; cat "$root"/scripts/requirements-*.txt; } | cksum | cut -d' ' -f1)
+  [[ -e $stamp ]] && return
+  if [[ ! -x $tools/bin/pip ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || want_packages python3 python3-venv
+    python3 -m venv "$tools" || die "Python 3 with its venv module is needed"
+  fi
+  say "installing $* into build/tools"
+  "$tools/bin/pip" install --quiet "$@" >&2
+  touch "$stamp"
+  hash -r
+}
+
+cmake_is_recent() {
+  have cmake && [[ $(printf '3.25\n%s\n' "$(cmake --version | awk 'NR == 1 { print $3 }')" |
+    sort -V | head -n 1) == 3.25 ]]
+}
+
+need_build_tools() {
+  have "${CXX:-c++}" || want_packages g++
+  have "${CXX:-c++}" || die "a C++17 compiler is needed; install one or set CXX"
+  have cmake || want_packages cmake
+  have ninja || want_packages ninja-build
+  if ! cmake_is_recent || ! have ninja; then need_python_tools cmake==3.31.6 ninja==1.11.1.4; fi
+}
+
+# Builds and installs examples/pytorch, unless that was done since its sources last changed.
+need_extension() {
+  local stamp=$tools/.installed-extension
+  need_python_tools -r "$root/scripts/requirements-torch.txt"
+  [[ -e $stamp && -z $(find "$root"/{include,examples/lowprec_optim} \
+    "$root"/examples/pytorch/{csrc,lowprec_torch,setup.py} -type f -newer "$stamp") ]] && return
+  want_packages python3-dev
+  say "building the PyTorch extension, which takes a few minutes"
+  "$tools/bin/pip" install --quiet --no-build-isolation "$root/examples/pytorch" >&2
+  touch "$stamp"
+}
+
+# configure PRESET [CMAKE ARGUMENTS]
+configure() {
+  cmake -S "$root" --preset "$@" --log-level NOTICE >/dev/null
+}
+
+# build_quietly PRESET TARGET...: shows the compiler's output only if it fails.
+build_quietly() {
+  local preset=$1 log
+  shift
+  if [[ ! -e $root/build/$preset/build.ninja ]]; then
+    say "building $* in build/$preset"
+    configure "$preset"
+  fi
+  log=$(cmake --build "$root/build/$preset" --parallel "$jobs" --target "$@" 2>&1) ||
+    die "the build failed:"$'\n'"$log"
+}
