@@ -1,0 +1,89 @@
+// Floating-point arithmetic and comparisons.
+#include <cfenv>
+#include <cmath>
+
+#include "formats.hpp"
+#include "statement.hpp"
+
+namespace ptx {
+namespace {
+
+using function = double (*)(double, double, double);
+
+function function_named(const std::string& op) {
+  if (op == "add") return [](double a, double b, double) { return a + b; };
+  if (op == "sub") return [](double a, double b, double) { return a - b; };
+  if (op == "mul") return [](double a, double b, double) { return a * b; };
+  if (op == "div") return [](double a, double b, double) { return a / b; };
+  if (op == "rcp") return [](double a, double, double) { return 1 / a; };
+  if (op == "sqrt") return [](double a, double, double) { return std::sqrt(a); };
+  if (op == "fma") return [](double a, double b, double c) { return std::fma(a, b, c); };
+  if (op == "abs") return [](double a, double, double) { return std::fabs(a); };
+  if (op == "neg") return [](double a, double, double) { return -a; };
+  if (op == "copysign") return [](double a, double b, double) { return std::copysign(b, a); };
+  if (op == "ex2") return [](double a, double, double) { return std::exp2(a); };
+  return nullptr;
+}
+
+// Rounding to double and then to a narrower format is harmless to every operation but fma. Its
+// product is exact in double, so the sum is moved off a false tie towards its error.
+double fma_for_narrow_format(double a, double b, double c) {
+  const double product = a * b;
+  const double sum = product + c;
+  const double error = std::fabs(product) > std::fabs(c) ? product - sum + c : c - sum + product;
+  if (!std::isfinite(sum) || error == 0 || same_bits<uint64_t>(sum) % 2 == 1) return sum;
+  return std::nextafter(sum, error > 0 ? HUGE_VAL : -HUGE_VAL);
+}
+
+action compare(statement& s, float_format format, bool flushes) {
+  const std::string test = s.take_one_of(
+      {"eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu", "leu", "gtu", "geu", "num", "nan"});
+  const std::string order = test.substr(0, 2);
+  const bool if_less = order == "lt" || order == "le" || order == "ne" || test == "num";
+  const bool if_equal = order == "eq" || order == "le" || order == "ge" || test == "num";
+  const bool if_more = order == "gt" || order == "ge" || order == "ne" || test == "num";
+  const bool if_unordered = test.size() == 3 && test != "num";
+  if (format.lanes != 1 || (s.opcode == "set" && !s.take("u32"))) return {};
+  const uint64_t yes = s.opcode == "set" ? 0xFFFFFFFF : 1;
+  return assignment(s, [=](uint64_t left, uint64_t right, uint64_t, uint64_t) {
+    const double a = flushes ? flushed(format.lane(left, 0)) : format.lane(left, 0);
+    const double b = flushes ? flushed(format.lane(right, 0)) : format.lane(right, 0);
+    return (a < b ? if_less : a == b ? if_equal : a > b ? if_more : if_unordered) ? yes : 0;
+  });
+}
+
+}  // namespace
+
+action float_action(statement& s) {
+  const float_format format = format_named(s.take_type());
+  if (format.lanes == 0) return {};
+  const bool flushes = format.lane_bits == 32 && s.take("ftz");
+  if (s.opcode == "setp" || s.opcode == "set") return compare(s, format, flushes);
+  function compute = function_named(s.opcode);
+  if (compute == nullptr) return {};
+  if (s.opcode == "fma" && format.lane_bits < 64) compute = fma_for_narrow_format;
+  const std::string rounding = s.take_one_of({"rn", "rz", "rm", "rp", "approx"});
+  // Without a rounding, the assembler may fuse or approximate, so no result could be vouched for.
+  // Only a kernel that says so in its name may have such instructions.
+  const bool rounds = s.opcode != "abs" && s.opcode != "neg" && s.opcode != "copysign";
+  const bool truncated_sum = s.opcode == "add" && rounding == "rz" && format.lane_bits == 32;
+  if (truncated_sum)
+    compute = [](double a, double b, double) { return fma_for_narrow_format(a, 1, b); };
+  if (rounds && rounding != "rn" && !truncated_sum &&
+      s.program->name.find("inexact") == std::string::npos) {
+    fail(s.opcode + " without .rn in " + s.program->name);
+  }
+  return assignment(
+      s, [=, direction = direction_named(rounding)](uint64_t a, uint64_t b, uint64_t c, uint64_t) {
+        const auto flush = [&](double x) { return flushes ? flushed(x) : x; };
+        uint64_t result = 0;
+        for (int lane = 0; lane < format.lanes; ++lane) {
+          const double x = compute(flush(format.lane(a, lane)), flush(format.lane(b, lane)),
+                                   flush(format.lane(c, lane)));
+          result |= format.round(flush(x), direction) << lane * format.lane_bits;
+        }
+        return result;
+      });
+}
+
+}  // namespace ptx

@@ -1,0 +1,142 @@
+// The floating-point types, and cvt.
+#include "formats.hpp"
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp4.h>
+#include <cuda_fp6.h>
+#include <cuda_fp8.h>
+
+#include <cfenv>
+#include <cfloat>
+#include <cmath>
+
+#include "statement.hpp"
+
+namespace ptx {
+namespace {
+
+float to_float(double x, int direction) {
+  if (direction == FE_TONEAREST) return static_cast<float>(x);
+  const volatile double source = x;
+  std::fesetround(direction);
+  const volatile auto result = static_cast<float>(source);
+  std::fesetround(FE_TONEAREST);
+  return result;
+}
+
+// Rounding twice in one direction is the same as once.
+template <auto Nearest, auto TowardZero, auto Down, auto Up>
+uint64_t round_to_16_bits(double x, int direction) {
+  if (direction == FE_TONEAREST) return same_bits<uint64_t>(Nearest(x));
+  const auto directed =
+      direction == FE_TOWARDZERO ? TowardZero : (direction == FE_DOWNWARD ? Down : Up);
+  return same_bits<uint64_t>(directed(to_float(x, direction)));
+}
+
+template <class Narrow>
+float_format narrow_pair(int lane_bits, double largest) {
+  return {2,
+          lane_bits,
+          [](uint64_t code) -> double { return static_cast<float>(same_bits<Narrow>(code)); },
+          [](double x, int /*direction*/) { return same_bits<uint64_t>(Narrow(x)); },
+          largest,
+          true};
+}
+
+action float_to_float(statement& s, float_format to, float_format from) {
+  const std::string rounding = s.take_one_of({"rn", "rz", "rm", "rp"});
+  const bool saturates = s.take("satfinite");
+  const bool flushes = s.take("ftz");
+  const bool narrows = to.lane_bits < from.lane_bits;
+  if ((narrows && rounding.empty()) || (to.only_saturates && (!saturates || rounding != "rn")))
+    return {};
+  return assignment(
+      s, [=, direction = direction_named(rounding)](uint64_t a, uint64_t b, uint64_t, uint64_t) {
+        uint64_t result = 0;
+        for (int lane = 0; lane < to.lanes; ++lane) {
+          // Of two separate sources, the first goes to the high half.
+          double x = from.lanes == to.lanes ? from.lane(a, lane) : from.lane(lane == 0 ? b : a, 0);
+          if (flushes) x = flushed(x);
+          if (saturates && !to.only_saturates && std::fabs(x) > to.largest)
+            x = std::copysign(to.largest, x);
+          result |= to.round(x, direction) << lane * to.lane_bits;
+        }
+        return result;
+      });
+}
+
+}  // namespace
+
+float_format format_named(const std::string& type) {
+  const int lanes = type.back() == '2' && type[type.size() - 2] == 'x' ? 2 : 1;
+  if (type == "f64") {
+    return {1, 64, [](uint64_t code) { return same_bits<double>(code); },
+            [](double x, int) { return same_bits<uint64_t>(x); }, DBL_MAX};
+  }
+  if (type == "f32") {
+    return {1, 32, [](uint64_t code) -> double { return same_bits<float>(code); },
+            [](double x, int direction) { return same_bits<uint64_t>(to_float(x, direction)); },
+            FLT_MAX};
+  }
+  if (type == "f16" || type == "f16x2") {
+    return {
+        lanes, 16, [](uint64_t code) -> double { return __half2float(same_bits<__half>(code)); },
+        round_to_16_bits<__double2half, __float2half_rz, __float2half_rd, __float2half_ru>, 65504};
+  }
+  if (type == "bf16" || type == "bf16x2") {
+    return {
+        lanes, 16,
+        [](uint64_t code) -> double { return __bfloat162float(same_bits<__nv_bfloat16>(code)); },
+        round_to_16_bits<__double2bfloat16, __float2bfloat16_rz, __float2bfloat16_rd,
+                         __float2bfloat16_ru>,
+        0x1.FEp127};
+  }
+  if (type == "e4m3x2") return narrow_pair<__nv_fp8_e4m3>(8, 448);
+  if (type == "e5m2x2") return narrow_pair<__nv_fp8_e5m2>(8, 57344);
+  if (type == "e2m3x2") return narrow_pair<__nv_fp6_e2m3>(8, 7.5);
+  if (type == "e3m2x2") return narrow_pair<__nv_fp6_e3m2>(8, 28);
+  return type == "e2m1x2" ? narrow_pair<__nv_fp4_e2m1>(4, 6) : float_format{};
+}
+
+int direction_named(const std::string& rounding) {
+  if (rounding == "rz") return FE_TOWARDZERO;
+  if (rounding == "rm") return FE_DOWNWARD;
+  return rounding == "rp" ? FE_UPWARD : FE_TONEAREST;
+}
+
+double flushed(double x) { return std::fabs(x) < FLT_MIN ? std::copysign(0.0, x) : x; }
+
+action conversion_action(statement& s) {
+  if (s.opcode != "cvt") return {};
+  const std::string from_name = s.take_type();
+  const std::string to_name = s.take_type();
+  const float_format from = format_named(from_name);
+  const float_format to = format_named(to_name);
+  const width from_integer = width_of(from_name);
+  const width to_integer = width_of(to_name);
+  if (from.lanes > 0) {
+    if (to.lanes == 0) return {};
+    if (to_name != "f32" || from_name != "f32" || !s.take("sat"))
+      return float_to_float(s, to, from);
+    return assignment(s, [=](uint64_t a, uint64_t, uint64_t, uint64_t) {
+      return to.round(std::fmin(std::fmax(from.lane(a, 0), 0.0), 1.0), FE_TONEAREST);
+    });
+  }
+  if (from_integer.bits == 0 || to_integer.bits == 0) return {};
+  if (to.lanes == 0) {
+    return assignment(s, [=](uint64_t a, uint64_t, uint64_t, uint64_t) {
+      return to_integer.extend(from_integer.extend(a));
+    });
+  }
+  if (to.lane_bits < 32 || !s.take("rn")) return {};
+  return assignment(s, [=](uint64_t a, uint64_t, uint64_t, uint64_t) {
+    const uint64_t bits = from_integer.extend(a);
+    const long double x =
+        from_integer.is_signed ? static_cast<long double>(static_cast<int64_t>(bits)) : bits;
+    return to.round(to.lane_bits == 32 ? static_cast<float>(x) : static_cast<double>(x),
+                    FE_TONEAREST);
+  });
+}
+
+}  // namespace ptx

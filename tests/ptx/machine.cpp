@@ -1,0 +1,109 @@
+// Runs blocks one after another, and each warp as far as it can get before the next. A missing
+// barrier therefore often shows, but a race is not searched for.
+#include "machine.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+namespace ptx {
+namespace {
+
+constexpr size_t warp_size = 32;
+constexpr std::byte garbage{0xA5};
+const kernel* running = nullptr;
+const instruction* current = nullptr;
+
+void run_until_blocked(const kernel& program, thread& self) {
+  while (self.state == waiting::no) {
+    const instruction& step = program.code[self.next++];
+    current = &step;
+    if (step.guard < 0 || (self.registers[step.guard] != 0) == step.guard_value) step.run(self);
+  }
+}
+
+// Completes the shuffle of one group of lanes. False if none is waiting.
+bool exchange(thread* warp, size_t lanes) {
+  const thread* first = std::find_if(warp, warp + lanes,
+                                     [](const thread& t) { return t.state == waiting::for_warp; });
+  if (first == warp + lanes) return false;
+  const uint32_t members = first->members;
+  const auto is_member = [&](size_t lane) { return lane < lanes && (members >> lane & 1U) != 0; };
+  if (!is_member(first - warp)) fail("a lane shuffles without being in the mask");
+  for (size_t lane = 0; lane < lanes; ++lane) {
+    if (is_member(lane) &&
+        (warp[lane].state != waiting::for_warp || warp[lane].members != members)) {
+      fail("a lane in a shuffle's mask does not take part");
+    }
+  }
+  for (size_t lane = 0; lane < lanes; ++lane) {
+    if (!is_member(lane)) continue;
+    thread& self = warp[lane];
+    if (!is_member(self.source_lane)) fail("a shuffle reads a lane outside its mask");
+    self.registers[self.destination] = warp[self.source_lane].offered;
+    self.state = waiting::no;
+  }
+  return true;
+}
+
+void run_block(const kernel& program, std::vector<thread>& threads) {
+  for (bool at_barrier = true; at_barrier;) {
+    for (size_t first = 0; first < threads.size(); first += warp_size) {
+      const size_t lanes = std::min(warp_size, threads.size() - first);
+      do {
+        for (size_t lane = 0; lane < lanes; ++lane)
+          run_until_blocked(program, threads[first + lane]);
+      } while (exchange(&threads[first], lanes));
+    }
+    at_barrier = false;
+    for (thread& self : threads) {
+      if (self.state != waiting::for_block) continue;
+      self.state = waiting::no;
+      at_barrier = true;
+    }
+  }
+}
+
+void set_index(thread& self, int first, size_t flat, std::array<unsigned, 3> size) {
+  for (int axis = 0; axis < 3; ++axis) {
+    self.registers[first + axis] = flat % size[axis];
+    self.registers[first + 3 + axis] = size[axis];
+    flat /= size[axis];
+  }
+}
+
+}  // namespace
+
+void fail(const std::string& message) {
+  std::fprintf(stderr, "PTX interpreter: %s\n", message.c_str());
+  if (running != nullptr) {
+    std::fprintf(stderr, "  at %s\n  in %s\n", current->text.c_str(), running->name.c_str());
+  }
+  std::fflush(nullptr);
+  std::abort();
+}
+
+void run(const kernel& program, std::array<unsigned, 3> grid, std::array<unsigned, 3> block) {
+  std::vector<std::byte> shared;
+  static std::vector<thread> threads;  // Kept, since allocating is slow under the sanitizer.
+  threads.resize(size_t{block[0]} * block[1] * block[2]);
+  for (thread& self : threads) self.registers = program.registers;
+  running = &program;
+  for (size_t number = 0; number < size_t{grid[0]} * grid[1] * grid[2]; ++number) {
+    shared.assign(program.shared_bytes, garbage);
+    for (size_t at = 0; at < threads.size(); ++at) {
+      thread& self = threads[at];
+      self.local.assign(program.local_bytes, garbage);
+      self.shared = &shared;
+      self.next = 0;
+      self.state = waiting::no;
+      self.registers[laneid] = at % warp_size;
+      set_index(self, tid, at, block);
+      set_index(self, ctaid, number, grid);
+    }
+    run_block(program, threads);
+  }
+  running = nullptr;
+}
+
+}  // namespace ptx

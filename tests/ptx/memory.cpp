@@ -1,0 +1,132 @@
+// Loads, stores and atomics. Every access is checked for its alignment and its bounds. Global and
+// generic addresses are the host's own; shared and local ones are offsets.
+#include "statement.hpp"
+
+namespace ptx {
+namespace {
+
+enum class space { generic, shared, local };
+
+space take_space(statement& s) {
+  const std::string name = s.take_one_of({"global", "shared", "local", "param", "const"});
+  if (name == "shared") return space::shared;
+  return name == "local" ? space::local : space::generic;
+}
+
+uint64_t base_of(thread& self, space where) {
+  if (where == space::generic) return 0;
+  return reinterpret_cast<uint64_t>(where == space::shared ? self.shared->data()
+                                                           : self.local.data());
+}
+
+bool contains(const std::vector<std::byte>& bytes, const std::byte* address, size_t size) {
+  const uint64_t offset =
+      reinterpret_cast<uint64_t>(address) - reinterpret_cast<uint64_t>(bytes.data());
+  return offset <= bytes.size() && size <= bytes.size() - offset;
+}
+
+struct address {
+  const kernel* program;
+  space where;
+  int slot;
+  int64_t offset;
+  size_t size;
+
+  address(statement& s, size_t position, size_t bytes)
+      : program(s.program),
+        where(take_space(s)),
+        slot(s.slot(position)),
+        offset(s.operands[position].offset),
+        size(bytes) {
+    if (s.operands[position].is_local) where = space::local;
+  }
+
+  std::byte* resolve(thread& self) const {
+    uint64_t value = self.registers[slot] + offset;
+    if (where != space::generic) value = static_cast<uint32_t>(value) + base_of(self, where);
+    if (value % size != 0) fail("misaligned access of " + std::to_string(size) + " bytes");
+    auto* pointer = reinterpret_cast<std::byte*>(value);  // NOLINT(performance-no-int-to-ptr)
+    const auto inside = [&](const std::vector<std::byte>& bytes) {
+      return contains(bytes, pointer, size);
+    };
+    if (inside(program->arguments) || inside(self.local) || inside(*self.shared) ||
+        is_device_memory(pointer, size) ||
+        std::any_of(program->data.begin(), program->data.end(), inside)) {
+      return pointer;
+    }
+    fail("access of " + std::to_string(size) + " bytes outside device memory");
+  }
+};
+
+action transfer(statement& s, bool load) {
+  const width type = width_of(s.take_type());
+  const size_t bytes = type.bits / 8;
+  s.take_one_of({"v2", "v4"});
+  s.take_one_of({"nc", "cs", "cg", "ca", "volatile"});
+  const std::vector<int> slots = s.operands.at(load ? 0 : 1).slots;
+  const address place(s, load ? 1 : 0, bytes * slots.size());
+  return [=](thread& self) {
+    std::byte* memory = place.resolve(self);
+    for (const int slot : slots) {
+      uint64_t& value = self.registers[slot];
+      if (load) {
+        std::memcpy(&value, memory, bytes);
+        value = type.extend(value);
+      } else {
+        std::memcpy(memory, &value, bytes);
+      }
+      memory += bytes;
+    }
+  };
+}
+
+// An atomic is a load, the ordinary instruction of its name, and a store.
+action atomic(statement& s) {
+  const std::string type = s.take_type();
+  const width container = width_of(type);
+  const address place(s, 1, container.bits / 8);
+  const int old = s.slot(0);
+  const int value = s.slot(2);
+  const int replacement = s.slot(3);
+  statement combine{s.take_one_of({"add", "max", "min", "cas"}),
+                    {type},
+                    {{{old}}, {{old}}, {{value}}},
+                    s.program};
+  action run;
+  if (combine.opcode == "cas") {
+    run = [=](thread& self) {
+      std::vector<uint64_t>& r = self.registers;
+      if (r[old] == container.truncate(r[value])) r[old] = r[replacement];
+    };
+  } else if (s.take("noftz")) {
+    combine.modifiers = {"rn", type};
+    run = float_action(combine);
+  } else {
+    run = integer_action(combine);
+  }
+  if (!run || old == value || old == replacement) return {};
+  return [=](thread& self) {
+    std::byte* memory = place.resolve(self);
+    uint64_t before = 0;
+    std::memcpy(&before, memory, place.size);
+    self.registers[old] = before;
+    run(self);
+    std::memcpy(memory, &self.registers[old], place.size);
+    self.registers[old] = before;
+  };
+}
+
+}  // namespace
+
+action memory_action(statement& s) {
+  if (s.opcode == "ld" || s.opcode == "st") return transfer(s, s.opcode == "ld");
+  if (s.opcode == "atom") return atomic(s);
+  if (s.opcode != "cvta" || !s.take("u64")) return {};
+  return [from_generic = s.take("to"), where = take_space(s), to = s.slot(0),
+          from = s.slot(1)](thread& self) {
+    const uint64_t base = base_of(self, where);
+    self.registers[to] = from_generic ? self.registers[from] - base : self.registers[from] + base;
+  };
+}
+
+}  // namespace ptx
