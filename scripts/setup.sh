@@ -11,7 +11,7 @@ die() { say "$@"; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
 as_root() {
-  if [[ $EUID -eq 0 ]]; then "$@"; else sudo "$@"; fi
+  if [[ $EUID -eq 0 ]]; then "$@"; else have sudo && sudo "$@"; fi
 }
 
 # Installs the Debian packages that are missing, where apt can. Where it cannot, CMake downloads a
@@ -25,11 +25,13 @@ want_packages() {
   done
   ((${#missing[@]} > 0)) || return 0
   say "installing ${missing[*]}"
-  {
-    as_root apt-get update -qq &&
-      as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${missing[@]}"
-  } >/dev/null || say "apt could not install them; going on without"
+  local install=(as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends)
+  as_root apt-get update -qq >/dev/null || say "apt could not update its lists"
+  "${install[@]}" "${missing[@]}" &>/dev/null && return
+  # One package that this release lacks must not keep the others out.
+  for package in "${missing[@]}"; do
+    "${install[@]}" "$package" &>/dev/null || say "apt could not install $package; going on without"
+  done
 }
 
 # Installs pinned Python packages, given as pip's arguments, into build/tools.
@@ -53,8 +55,9 @@ cmake_is_recent() {
 }
 
 need_build_tools() {
-  have "${CXX:-c++}" || want_packages g++
-  have "${CXX:-c++}" || die "a C++17 compiler is needed; install one or set CXX"
+  local compiler=${CXX:-c++}
+  have "${compiler%% *}" || want_packages g++
+  have "${compiler%% *}" || die "a C++17 compiler is needed; install one or set CXX"
   have cmake || want_packages cmake
   have ninja || want_packages ninja-build
   if ! cmake_is_recent || ! have ninja; then need_python_tools cmake==3.31.6 ninja==1.11.1.4; fi

@@ -144,7 +144,7 @@ status initialize(const Launcher& launcher, const tensor<Recipe, Gradient>& targ
   });
 }
 
-/// Call it after writing the model's weights from outside. Wherever a master, tail or remainder no
+/// Call it after writing the model's weights from outside. Wherever a master or a tail no
 /// longer rounds to the model's weight, it is dropped. Elsewhere it is kept, and so are the
 /// moments.
 template <class Launcher, class Tensors>

@@ -1,0 +1,89 @@
+lowprec_require(doctest)
+option(LOWPREC_TEST_FULL "Add the long sweeps, and every file for every GPU target" OFF)
+
+# A test that cannot run here, so that CTest lists it as skipped.
+function(lowprec_skip name reason)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped")
+endfunction()
+
+find_program(LOWPREC_PYTEST pytest HINTS ${PROJECT_SOURCE_DIR}/build/tools/bin)
+function(lowprec_pytest name file)
+  if(NOT LOWPREC_PYTEST)
+    lowprec_skip(${name} "pytest is not installed")
+    return()
+  endif()
+  add_test(NAME ${name} COMMAND ${LOWPREC_PYTEST} -s -rs ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  # CTest has one verdict for a file, so one that skips anything and fails nothing counts as skipped.
+  set_tests_properties(${name} PROPERTIES COST 100 ENVIRONMENT "${ARGN}"
+    SKIP_REGULAR_EXPRESSION "= ([0-9]+ passed, )?[0-9]+ skipped in")
+endfunction()
+
+# -O1 halves the time to compile; builds/ covers the other levels.
+add_library(lowprec_testing INTERFACE)
+target_link_libraries(lowprec_testing INTERFACE lowprec::optim doctest::doctest lowprec_warnings)
+target_compile_options(lowprec_testing INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+target_compile_definitions(lowprec_testing INTERFACE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+string(REPLACE "-O2" "-O1" CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
+
+find_path(MPFR_INCLUDE_DIR mpfr.h)
+find_library(MPFR_LIBRARY mpfr)
+add_executable(number_tests numbers/main.cpp numbers/loss_scaler.cpp numbers/properties.cpp numbers/random.cpp numbers/vectors.cpp)
+target_link_libraries(number_tests PRIVATE lowprec_testing)
+target_compile_options(number_tests PRIVATE -UNDEBUG)
+set(number_files loss_scaler properties random vectors)
+foreach(name arithmetic casts expansions transforms)
+  if(MPFR_INCLUDE_DIR AND MPFR_LIBRARY)
+    target_sources(number_tests PRIVATE numbers/${name}.cpp)
+    target_include_directories(number_tests SYSTEM PRIVATE ${MPFR_INCLUDE_DIR})
+    target_link_libraries(number_tests PRIVATE ${MPFR_LIBRARY})
+    list(APPEND number_files ${name})
+  else()
+    lowprec_skip(numbers.${name} "MPFR is not installed")
+  endif()
+endforeach()
+foreach(name IN LISTS number_files)
+  add_test(NAME numbers.${name} COMMAND number_tests --source-file=*/${name}.cpp)
+endforeach()
+
+# These run on every launcher, so nvcc compiles them when it is there. The slowest come first.
+set(launcher_sources
+  optim/any_recipe.cpp arrays/convert.cpp arrays/quantize.cpp optim/tensors.cpp optim/collage.cpp
+  arrays/reduce.cpp optim/others.cpp arrays/storages.cpp arrays/launch.cpp optim/adamw.cpp
+  optim/layouts.cpp)
+add_library(launcher_objects OBJECT ${launcher_sources} support/machine.cpp)
+target_link_libraries(launcher_objects PUBLIC lowprec_testing lowprec_threads)
+add_executable(launcher_tests)
+target_link_libraries(launcher_tests PRIVATE launcher_objects)
+
+foreach(set portable avx2 avx512 neon)
+  add_test(NAME cpu.${set} COMMAND launcher_tests --source-file-exclude=*.cu)
+  set_tests_properties(cpu.${set} PROPERTIES ENVIRONMENT LOWPREC_TEST_MACHINE=${set} SKIP_RETURN_CODE 77)
+endforeach()
+
+if(CMAKE_CUDA_COMPILER)
+  include(device/device.cmake)
+else()
+  lowprec_skip(gpu "nvcc is not installed")
+endif()
+
+include(builds/builds.cmake)
+
+if(TARGET train_lm)
+  lowprec_pytest(train_lm test_train_lm.py LOWPREC_TRAIN_LM=$<TARGET_FILE:train_lm>)
+endif()
+
+if(LOWPREC_TEST_FULL)
+  add_executable(sweeps numbers/main.cpp sweeps/sweeps.cpp sweeps/huge.cpp)
+  target_link_libraries(sweeps PRIVATE lowprec::optim doctest::doctest lowprec_warnings lowprec_threads)
+  if(CUDAToolkit_FOUND)
+    target_include_directories(sweeps SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+    target_compile_definitions(sweeps PRIVATE LOWPREC_TEST_CUDA_HEADERS)
+  endif()
+  add_test(NAME sweeps COMMAND sweeps --duration)
+  set_tests_properties(sweeps PROPERTIES RUN_SERIAL ON TIMEOUT 7200)
+
+  add_library(bridge MODULE peers/bridge.cpp)
+  target_link_libraries(bridge PRIVATE lowprec::lowprec lowprec_warnings)
+  lowprec_pytest(peers peers/test_peers.py LOWPREC_BRIDGE=$<TARGET_FILE:bridge>)
+endif()

@@ -1,0 +1,132 @@
+"""Other compilers, standards and processors, and the headers in hostile company."""
+
+import pytest
+
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
+BARE = ["-fno-exceptions", "-fno-rtti"]
+NEW_GCC = "gcc/bin/x86_64-conda-linux-gnu-g++"
+# Macros come after the standard headers, which need not survive them; names come before.
+HOSTILE = """
+#include <cmath>
+#include <cstdio>
+#include <sstream>
+#include <stdexcept>
+#include <typeindex>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+#define min(a, b) wrong
+#define max(a, b) wrong
+#define I wrong
+#define B0 wrong
+#define near
+#define far
+#define small char
+#define interface struct
+#define ERROR 0
+#define CHECK(x) wrong
+struct half {};
+struct bfloat16 {};
+namespace detail {}
+using uint = unsigned;
+using byte = unsigned char;
+"""
+
+
+@pytest.fixture
+def includes(root):
+    return [f"-I{root}/include", f"-I{root}/examples"]
+
+
+@pytest.fixture
+def check_fingerprint(root, run, includes, tmp_path):
+    def check(compiler, flags, launcher=()):
+        source = root / "tests/builds/fingerprint.cpp"
+        run(compiler, *flags, *includes, source, "-o", tmp_path / "program")
+        assert run(*launcher, tmp_path / "program") == source.with_suffix(".txt").read_text()
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags"),
+    [
+        ("g++-12", "-std=c++20 -O2 -masm=intel"),
+        (NEW_GCC, "-std=c++23 -O2 -static"),
+        ("clang++-14", "-std=c++17 -O2"),
+        ("clang++-19", "-std=c++23 -O3 -ffast-math"),
+    ],
+)
+def test_the_same_bits(tool, check_fingerprint, compiler, flags):
+    check_fingerprint(tool(compiler), flags.split())
+
+
+def test_the_same_bits_with_neon(tool, check_fingerprint):
+    flags = ["-std=c++17", "-O2", "-ffast-math", "-static"]
+    check_fingerprint(tool("aarch64-linux-gnu-g++"), flags, [tool("qemu-aarch64")])
+
+
+def test_the_same_bits_with_avx512(root, check_fingerprint):
+    check_fingerprint("c++", ["-std=c++17", "-O2", "-static"], [root / "tests/builds/with_avx512"])
+
+
+def test_each_header_compiles_alone(root, run, includes):
+    for header in [*root.glob("include/**/*.hpp"), *root.glob("examples/lowprec_optim/*.hpp")]:
+        check = ["-std=c++17", "-fsyntax-only", "-xc++", "-"]
+        run("c++", *STRICT, *BARE, *includes, *check, input=f'#include "{header}"')
+
+
+@pytest.mark.parametrize("standard", ["17", "20", "2b"])
+@pytest.mark.parametrize("compiler", ["g++-12", NEW_GCC, "clang++-14", "clang++-19"])
+def test_no_warnings_in_hostile_company(root, tool, run, includes, compiler, standard):
+    source = HOSTILE + (root / "tests/builds/consumer/manual.cpp").read_text()
+    check = [f"-std=c++{standard}", "-fsyntax-only", "-xc++", "-"]
+    run(tool(compiler), *STRICT, *BARE, *includes, *check, input=source)
+
+
+@pytest.mark.parametrize("compiler", ["nvcc", "cuda-12.4/bin/nvcc", "clang++-19"])
+def test_cuda_compilers(root, tool, run, includes, tmp_path, compiler):
+    flags = ["-arch=sm_90", "--Werror=all-warnings", "-ccbin=g++"]
+    if compiler.startswith("clang"):
+        toolkit = tool("cuda-12.4/bin/nvcc").removesuffix("/bin/nvcc")
+        for part, place in [
+            ("bin", ""),
+            ("nvvm", ""),
+            ("include", "targets/x86_64-linux/"),
+            ("lib", ""),
+        ]:
+            (tmp_path / part).symlink_to(f"{toolkit}/{place}{part}")
+        flags = ["--cuda-gpu-arch=sm_90", f"--cuda-path={tmp_path}", "-Wall", "-Werror"]
+    for source in ["tests/builds/consumer/gpu.cu", "examples/own_kernel.cu"]:
+        run(
+            tool(compiler),
+            "-std=c++17",
+            "-O2",
+            *flags,
+            *includes,
+            "-c",
+            root / source,
+            "-o",
+            tmp_path / "o",
+        )
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_builds_for_different_processors_share_no_code(root, run, includes, tmp_path, level):
+    """A linker keeps one copy of a symbol, so none that both define may need the newer one."""
+    listings = []
+    for at, flags in enumerate([[], ["-mavx2", "-mfma"]]):
+        library = tmp_path / f"{at}.so"
+        source = root / "tests/builds/consumer/manual.cpp"
+        run(
+            "c++", "-std=c++17", level, *flags, *includes, "-fPIC", "-shared", source, "-o", library
+        )
+        listings.append(
+            {line.split()[-1] for line in run("nm", "-D", "--defined-only", library).splitlines()}
+        )
+    shared = [name for name in listings[0] & listings[1] if name.startswith("_ZN")]
+    kernels = ("_loop", "run_tile", "each_lane", "6encode", "instruction", "4cast")
+    assert any("_loop" in name for name in listings[0])
+    assert [
+        name for name in shared if any(k in name.replace("instruction_set", "") for k in kernels)
+    ] == []

@@ -1,0 +1,51 @@
+"""The layers of the headers, and the manual's excerpts of code."""
+
+import re
+import textwrap
+
+# Each may include only those before it.
+LAYERS = ["config.hpp", "version.hpp", "status.hpp", "span.hpp", "exact", "format", "vec", "random"]
+LAYERS += ["expansion", "reduce", "scaling", "storage", "launch", "interop", "algorithm"]
+LAYERS += ["lowprec.hpp"]
+
+
+def test_no_folder_includes_a_later_one(root):
+    headers = root / "include/lowprec"
+    assert sorted(path.name for path in headers.iterdir()) == sorted(LAYERS)
+    for path in headers.rglob("*.*"):
+        layer = LAYERS.index(path.relative_to(headers).parts[0])
+        for included in re.findall(r"#include <lowprec/([^/>]+)", path.read_text()):
+            assert LAYERS.index(included) <= layer, f"{path} includes {included}"
+
+
+def test_the_architecture_page_lists_the_folders_in_order(root):
+    listed = re.findall(r"^\| `(\w+)/` \|", (root / "docs/architecture.md").read_text(), re.M)
+    assert listed == [layer for layer in LAYERS if "." not in layer]
+
+
+def test_the_kernel_header_brings_no_launcher_or_streams(root, run):
+    included = run(
+        "c++", "-std=c++17", "-M", f"-I{root}/include", root / "include/lowprec/lowprec.hpp"
+    )
+    assert not re.search(r"immintrin|/launch/|/ostream\b", included)
+
+
+def test_examples_use_only_the_public_interface(root):
+    """Inside lowprec::optim, `detail` is its own."""
+    for path in (root / "examples").rglob("*"):
+        if path.suffix not in (".hpp", ".cpp", ".cuh", ".cu"):
+            continue
+        assert not re.search(r"(lp|lowprec)::detail|LOWPREC_DETAIL", path.read_text()), path
+
+
+def test_excerpts_are_cut_from_compiled_files(root):
+    """A block follows `<!-- FILE: NAME -->`, and is what stands between two `[NAME]` in FILE."""
+    checked = 0
+    for page in [root / "README.md", *(root / "docs").glob("*.md")]:
+        blocks = re.findall(r"(?:<!-- (\S+): (\S+) -->\n)?```cpp\n(.*?)```", page.read_text(), re.S)
+        for file, name, block in blocks:
+            assert file, f"{page} has C++ from no file"
+            excerpt = re.split(rf" *// \[{name}\]\n", (root / file).read_text())[1]
+            assert block.strip() == textwrap.dedent(excerpt).strip(), f"{page}: {name}"
+            checked += 1
+    assert checked > 0

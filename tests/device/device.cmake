@@ -1,0 +1,71 @@
+# The same objects link against the CUDA runtime, for a GPU, and against the PTX interpreter.
+
+# Between them these take every fallback and every native path.
+set(LOWPREC_TEST_TARGETS 75 80 90 100a CACHE STRING "The targets whose PTX the tests carry")
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.9 AND "100a" IN_LIST LOWPREC_TEST_TARGETS)
+  list(REMOVE_ITEM LOWPREC_TEST_TARGETS 100a)
+  lowprec_skip(gpu.interpreted.sm_100a "this nvcc does not know the target")
+endif()
+
+function(lowprec_carry_ptx source)
+  list(TRANSFORM ARGN REPLACE ".+" "--generate-code=arch=compute_\\0,code=compute_\\0")
+  set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS --no-compress ${ARGN})
+endfunction()
+
+function(lowprec_add_interpreted target)
+  add_executable(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE ptx_interpreter)
+  set_target_properties(${target} PROPERTIES CUDA_RUNTIME_LIBRARY None)
+endfunction()
+
+set(device_sources device/bodies.cu device/libraries.cu device/cooperation.cu device/interop.cu
+  device/streams.cu)
+set_source_files_properties(${launcher_sources} PROPERTIES LANGUAGE CUDA)
+target_sources(launcher_objects PRIVATE ${device_sources})
+target_compile_definitions(launcher_objects PRIVATE LOWPREC_TEST_CUDA)
+target_include_directories(launcher_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+set_target_properties(launcher_objects PROPERTIES CUDA_ARCHITECTURES OFF)
+target_link_libraries(launcher_tests PRIVATE CUDA::cudart_static)
+# Trainers build with this, so the bodies must survive it. Every other file has the default flags.
+set_source_files_properties(device/bodies.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
+
+# Every kernel runs for one target. The files that hold the code that differs between targets run
+# for all of them, and in a full run every file does.
+set(varies_by_target "bodies|cooperation|quantize|storages|launch")
+set(main_target 90)
+if(LOWPREC_TEST_FULL OR NOT main_target IN_LIST LOWPREC_TEST_TARGETS)
+  set(varies_by_target ".")
+endif()
+foreach(source IN LISTS launcher_sources device_sources)
+  if(source MATCHES "${varies_by_target}")
+    lowprec_carry_ptx(${source} ${LOWPREC_TEST_TARGETS})
+    string(APPEND files_for_every_target "*/${source},")
+  else()
+    lowprec_carry_ptx(${source} ${main_target})
+  endif()
+endforeach()
+
+add_test(NAME gpu.hardware COMMAND launcher_tests --test-suite-exclude=long)
+set_tests_properties(gpu.hardware PROPERTIES ENVIRONMENT LOWPREC_TEST_MACHINE=gpu SKIP_RETURN_CODE 77)
+
+add_subdirectory(ptx EXCLUDE_FROM_ALL)
+lowprec_add_interpreted(interpreted_tests)
+target_link_libraries(interpreted_tests PRIVATE launcher_objects)
+foreach(target IN LISTS LOWPREC_TEST_TARGETS)
+  set(files "--source-file=${files_for_every_target}")
+  if(target STREQUAL main_target)
+    set(files "")
+  endif()
+  add_test(NAME gpu.interpreted.sm_${target} COMMAND interpreted_tests --test-suite-exclude=long ${files})
+  set_tests_properties(gpu.interpreted.sm_${target} PROPERTIES
+    ENVIRONMENT "LOWPREC_TEST_MACHINE=gpu;LOWPREC_PTX_TARGET=sm_${target}")
+endforeach()
+
+lowprec_add_interpreted(interpreted_example ../examples/own_kernel.cu)
+target_link_libraries(interpreted_example PRIVATE lowprec::lowprec)
+set_target_properties(interpreted_example PROPERTIES CUDA_ARCHITECTURES OFF)
+lowprec_carry_ptx(../examples/own_kernel.cu 90)
+add_test(NAME gpu.interpreted.example COMMAND interpreted_example)
+set_tests_properties(gpu.interpreted.example PROPERTIES PASS_REGULAR_EXPRESSION "mean weight 0.90 ")
+
+lowprec_pytest(gpu.machine_code device/test_machine_code.py)

@@ -1,0 +1,113 @@
+// The kernels whose machine code machine_code.py inspects. They are compiled, never run.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+#include <lowprec/algorithm/convert.hpp>
+#include <lowprec/launch/gpu.cuh>
+#include <lowprec_optim/adamw.hpp>
+
+namespace lp = lowprec;
+namespace optim = lp::optim;
+
+// The launcher's own kernel, under a name that says what it does.
+template <class Name>
+struct named_gpu {
+  template <class Pass>
+  lp::status run(const Pass& /*pass*/) const {
+    const volatile auto whole = lp::detail::pass_kernel<Name, Pass, 1, true>;
+    const volatile auto ragged = lp::detail::pass_kernel<Name, Pass, 1, false>;
+    return whole == ragged ? lp::status("one kernel") : lp::status();
+  }
+};
+
+template <class Name, class Recipe>
+bool step() {
+  return optim::step(named_gpu<Name>{}, optim::adamw{}, optim::tensor<Recipe>{},
+                     optim::step_control{})
+      .ok();
+}
+
+template <class Name, class From, class To, class... Options>
+bool convert(Options... options) {
+  return lp::convert(named_gpu<Name>{}, lp::span<From>{}, lp::span<To>{}, options...).ok();
+}
+
+struct adamw_master {};
+struct adamw_split32 {};
+struct adamw_collage_plus {};
+struct adamw_collage_light {};
+struct adamw_plain {};
+struct adamw_stochastic {};
+struct adamw_split24_fp8 {};
+struct adamw_stochastic_fp8 {};
+struct adamw_stochastic_fp4 {};
+struct cast_fp32_bf16 {};
+struct cast_fp32_bf16_stochastic {};
+struct cast_bf16_e4m3 {};
+struct cast_e4m3_bf16 {};
+
+bool instantiate() {
+  namespace recipes = optim::recipes;
+  return step<adamw_master, recipes::master<>>() && step<adamw_split32, recipes::split32<>>() &&
+         step<adamw_collage_plus, recipes::collage_plus<>>() &&
+         step<adamw_collage_light, recipes::collage_light<>>() &&
+         step<adamw_plain, recipes::plain<>>() && step<adamw_stochastic, recipes::stochastic<>>() &&
+         step<adamw_split24_fp8, recipes::split24_fp8<>>() &&
+         step<adamw_stochastic_fp8, recipes::stochastic_fp8<>>() &&
+         step<adamw_stochastic_fp4, recipes::stochastic_fp4<>>() &&
+         convert<cast_fp32_bf16, float, lp::bf16>() &&
+         convert<cast_fp32_bf16_stochastic, float, lp::bf16>(lp::noise_address{}) &&
+         convert<cast_bf16_e4m3, lp::bf16, lp::fp8_e4m3>(lp::nearest_even, lp::saturate) &&
+         convert<cast_e4m3_bf16, lp::fp8_e4m3, lp::bf16>();
+}
+
+// A product that feeds two_sum is what a compiler would fuse.
+template <class T>
+__device__ void transform(T* x) {
+  const auto sum = lp::two_sum(lp::two_prod(x[0], x[1]).value, x[2]);
+  x[0] = sum.value;
+  x[1] = sum.error;
+}
+
+extern "C" {
+
+__global__ void transform_float(float* x) { transform(x); }
+__global__ void transform_fp16(lp::vec<lp::fp16, 2>* x) { transform(x); }
+__global__ void transform_bf16(lp::vec<lp::bf16, 2>* x) { transform(x); }
+
+// Twins: the same work with lowprec's types and with CUDA's intrinsics.
+__global__ void ours_scalar(lp::fp16* x, const float* y) {
+  const unsigned i = threadIdx.x;
+  const lp::fp16 sum = fma(x[i], x[i + 32], lp::fp16{y[i]}) + x[i];
+  x[i] = sum < x[i + 32] ? sum : x[i] * sum;
+}
+__global__ void theirs_scalar(__half* x, const float* y) {
+  const unsigned i = threadIdx.x;
+  const __half sum = __hadd_rn(__hfma(x[i], x[i + 32], __float2half_rn(y[i])), x[i]);
+  x[i] = __hlt(sum, x[i + 32]) ? sum : __hmul_rn(x[i], sum);
+}
+
+__global__ void ours_packed(lp::bf16* x, const lp::bf16* y) {
+  const size_t i = 8 * size_t{threadIdx.x};
+  const auto a = lp::load_aligned<8>(x + i);
+  lp::store_aligned(x + i, a * lp::load_aligned<8>(y + i) + a);
+}
+__global__ void theirs_packed(uint4* x, const uint4* y) {
+  uint4 a = x[threadIdx.x];
+  const uint4 b = y[threadIdx.x];
+  auto* left = reinterpret_cast<__nv_bfloat162*>(&a);
+  const auto* right = reinterpret_cast<const __nv_bfloat162*>(&b);
+  for (int i = 0; i < 4; ++i) left[i] = __hadd2_rn(__hmul2_rn(left[i], right[i]), left[i]);
+  x[threadIdx.x] = a;
+}
+
+__global__ void ours_narrow(const float* x, __nv_fp8x4_e4m3* y) {
+  lp::store_aligned(y + threadIdx.x,
+                    lp::cast<lp::fp8_e4m3>(lp::load_aligned<4>(x + 4 * size_t{threadIdx.x}),
+                                           lp::nearest_even, lp::saturate));
+}
+__global__ void theirs_narrow(const float4* x, __nv_fp8x4_e4m3* y) {
+  y[threadIdx.x] = __nv_fp8x4_e4m3(x[threadIdx.x]);
+}
+}

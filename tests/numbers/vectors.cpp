@@ -1,0 +1,61 @@
+// vec on the host: each lane must do what the scalar does, and memory is touched as documented.
+#include "../support/bodies.hpp"
+#include "../support/checks.hpp"
+
+using oracle::value_of;
+
+TEST_CASE_TEMPLATE("a lane of a vec is a scalar", T, lp::fp16, lp::bf16, lp::fp8_e5m2fnuz,
+                   lp::fp4_e2m1, fp8_e3m4) {
+  using lanes = lp::vec<T, 4>;
+  test::tally cases;
+  for (uint32_t index = 0; index < 16384; index += 4) {
+    const auto a = lanes::generate([&](int lane) { return test::operand<T>(index + lane, 0); });
+    const auto b = lanes::generate([&](int lane) { return test::operand<T>(index + lane, 1); });
+    const auto each = [&](const auto& got, const auto& scalar) {
+      for (int lane = 0; lane < 4; ++lane) {
+        cases.expect(test::canonical(got[lane]) == test::canonical(scalar(a[lane], b[lane])),
+                     value_of(a[lane]), value_of(b[lane]));
+      }
+    };
+    each(fma(a, b, 2) / (a - b), [](T x, T y) { return fma(x, y, 2) / (x - y); });
+    each(sqrt(abs(a)) + -b, [](T x, T y) { return sqrt(abs(x)) + -y; });
+    each(fmin(a, b), [](T x, T y) { return fmin(x, y); });
+    each(fmax(a, b), [](T x, T y) { return fmax(x, y); });
+    each(select(isnan(b), a, copysign(a, b)),
+         [](T x, T y) { return isnan(y) ? x : copysign(x, y); });
+    each((a <= b) & !(a == b), [](T x, T y) { return x < y; });
+    each(isinf(a) | (a > 1), [](T x, T /*y*/) { return isinf(x) || x > 1; });
+    each(lp::cast<int>(a, lp::toward_zero), [](T x, T /*y*/) { return static_cast<int>(x); });
+    each(lp::cast<lp::fp6_e3m2>(lp::cast<double>(a) * 3),
+         [](T x, T /*y*/) { return lp::fp6_e3m2{x * 3.0}; });
+  }
+}
+
+TEST_CASE("loads and stores touch only their lanes") {
+  static_assert(sizeof(lp::vec<lp::bf16, 8>) == 16 && alignof(lp::vec<lp::bf16, 8>) == 16);
+  static_assert(sizeof(lp::vec<lp::fp16, 3>) == 6 &&
+                std::is_trivially_copyable_v<lp::vec<float, 4>>);
+  alignas(16) float values[12] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+  lp::store(values + 1, lp::load_aligned<4>(values + 4));
+  lp::store_streaming(values + 8, lp::load_partial<4>(values + 10, 2));
+  lp::store_partial(values + 5, lp::load_streaming<4>(values) * 10, 2);
+  lp::store_aligned(values, lp::load<2>(values + 3));
+  CHECK(std::vector<float>(values, values + 12) ==
+        std::vector<float>{6, 7, 5, 6, 7, 0, 40, 7, 10, 11, 0, 0});
+}
+
+TEST_CASE("fp4 packs two to a byte, the first in the low half") {
+  static_assert(sizeof(lp::vec<lp::fp4_e2m1, 8>) == 4 && sizeof(lp::fp4x2_e2m1) == 1);
+  const auto lanes = lp::cast<lp::fp4_e2m1>(lp::vec<float, 4>{0.5F, -6.0F, 1.5F, 4.0F});
+  lp::fp4x2_e2m1 packed[4] = {};
+  lp::store(packed, lanes);
+  lp::store_partial(packed + 2, lanes, 3);
+  CHECK(test::bits_of(std::vector(packed, packed + 4)) ==
+        std::vector<uint64_t>{0xF1, 0x63, 0xF1, 0x03});
+  CHECK(lp::load<4>(packed + 1)[3].bits() == 0xF);
+  CHECK(lp::load_partial<2>(packed, 1)[1].bits() == 0);
+  lp::fp4_e2m1 loose[4] = {};
+  lp::store(loose, lanes);
+  CHECK(test::bits_of(std::vector(loose, loose + 4)) == std::vector<uint64_t>{0x1, 0xF, 0x3, 0x6});
+  CHECK(lp::load<2>(loose + 1)[0].bits() == 0xF);
+}

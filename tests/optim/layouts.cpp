@@ -1,0 +1,138 @@
+// Version 1 of each recipe's bytes. Stored state must keep its meaning in every release.
+#include "any_recipe.hpp"
+
+using oracle::value_of;
+
+namespace {
+
+constexpr size_t size = 40;
+
+// Reads a buffer as the manual lays it out, with none of the storages' code.
+class reader {
+ public:
+  explicit reader(std::vector<std::byte> bytes) : bytes_(std::move(bytes)) {}
+  ~reader() { CHECK(position_ == bytes_.size()); }
+  reader(const reader&) = delete;
+  reader& operator=(const reader&) = delete;
+
+  template <class T>
+  std::vector<T> array(size_t count = size) {
+    std::vector<T> items(count);
+    std::memcpy(static_cast<void*>(items.data()), &bytes_.at(position_), count * sizeof(T));
+    position_ += (count * sizeof(T) + 15) / 16 * 16;
+    return items;
+  }
+
+  template <class T>
+  std::vector<float> floats() {
+    std::vector<float> values;
+    for (const T item : array<T>()) values.push_back(static_cast<float>(value_of(item)));
+    return values;
+  }
+
+  std::vector<float> plus_tail(std::vector<float> heads) {
+    const auto tails = floats<lp::bf16>();
+    for (size_t at = 0; at < size; ++at) heads[at] += tails[at];
+    return heads;
+  }
+
+  template <class Remainder>
+  std::vector<float> plus_remainder(std::vector<float> heads) {
+    const auto rests = array<Remainder>();
+    for (size_t at = 0; at < size; ++at) {
+      heads[at] = test::float_with_bits(test::bits_as<uint32_t>(heads[at]) +
+                                        rests[at] * (sizeof(Remainder) == 1 ? 256 : 1));
+    }
+    return heads;
+  }
+
+  std::vector<float> nibbles() {
+    std::vector<float> values;
+    for (const uint8_t byte : array<uint8_t>(size / 2)) {
+      for (const int code : {byte % 16, byte / 16})
+        values.push_back(static_cast<float>(value_of(test::from_code<lp::fp4_e2m1>(code))));
+    }
+    return values;
+  }
+
+  std::vector<float> times_scales(std::vector<float> values) {
+    const auto scales = array<uint8_t>(2);
+    for (size_t at = 0; at < size; ++at) values[at] = std::ldexp(values[at], scales[at / 32] - 127);
+    return values;
+  }
+
+ private:
+  std::vector<std::byte> bytes_;
+  size_t position_ = 0;
+};
+
+test::fp32_values decode(const std::string& recipe, const std::vector<lp::bf16>& visible,
+                         const std::vector<std::byte>& state) {
+  reader in(state);
+  test::fp32_values held{{visible.begin(), visible.end()}};
+  if (recipe == "master") held.weights = in.floats<float>();
+  if (recipe == "split32") held.weights = in.plus_remainder<int16_t>(held.weights);
+  if (recipe == "split24_fp8") held.weights = in.plus_remainder<int8_t>(held.weights);
+  if (recipe.rfind("collage", 0) == 0) held.weights = in.plus_tail(held.weights);
+  if (recipe.find("_fp") != std::string::npos) {
+    held.first =
+        in.times_scales(recipe == "stochastic_fp4" ? in.nibbles() : in.floats<lp::fp8_e4m3>());
+    held.second = in.times_scales(in.floats<lp::fp8_e4m3>());
+    for (size_t at = 0; at < size; ++at) {
+      if (recipe == "stochastic_fp4") held.first[at] *= held.second[at] + 0x1p-60F;
+      held.second[at] *= held.second[at];
+    }
+  } else {
+    const bool wide = recipe == "master" || recipe == "split32";
+    held.first = wide ? in.floats<float>() : in.floats<lp::bf16>();
+    held.second = wide ? in.floats<float>() : in.floats<lp::bf16>();
+    if (recipe == "collage_plus") held.second = in.plus_tail(held.second);
+  }
+  return held;
+}
+
+}  // namespace
+
+// The digests pin what this case and adamw.cpp verify: arithmetic, layout and noise.
+TEST_CASE("each recipe's bytes mean what the manual says, and have not changed") {
+  static_assert(optim::state_version == 1);
+  const uint64_t digests[] = {0xBA2DA7E2CB4ED5FB, 0x07EFA18FF680A835, 0x037B8ED972441A4F,
+                              0xA9DE1D4F78B36A87, 0x2A095544BBF3F596, 0xA5BD97AD40E951FA,
+                              0x8D4C8496BD2EA7F9, 0xBD32372EC7BA2F3E, 0xC9010E1152582A17};
+  const auto number = [](uint32_t index) {
+    return static_cast<float>(test::scramble(index) >> 12) * 0x1p-19F - 1;
+  };
+  test::everywhere([&](auto& machine) {
+    const uint64_t* digest = digests;
+    for (const auto& recipe : recipes_on(machine)) {
+      INFO(recipe.name);
+      test::fp32_values start{std::vector<float>(size)};
+      for (uint32_t at = 0; at < size; ++at) start.weights[at] = number(at);
+      test::training run(machine, recipe, start, 96);
+      for (uint32_t step = 1; step <= 3; ++step) {
+        std::vector<lp::bf16> gradients(size);
+        for (uint32_t at = 0; at < size; ++at) gradients[at] = lp::bf16{number(100 * step + at)};
+        run.step({}, gradients);
+      }
+      const test::fp32_values wanted = decode(recipe.name, run.weights.read(), run.state.read());
+      const test::fp32_values exported = run.values();
+      CHECK((exported.weights == wanted.weights && exported.first == wanted.first &&
+             exported.second == wanted.second));
+      test::digest bytes;
+      for (const uint64_t word : run.bits()) bytes(word);
+      CHECK(bytes.value == *digest++);
+    }
+  });
+}
+
+TEST_CASE("a run moves from one recipe to another through fp32") {
+  test::everywhere([&](auto& machine) {
+    test::training from(machine, recipe_named(machine, "stochastic_fp8"),
+                        {test::random_values<float>(size, 1)});
+    from.step({}, test::random_values<lp::bf16>(size, 2));
+    const test::training through(machine, recipe_named(machine, "split32"), from.values());
+    const test::fp32_values back = test::training(machine, from.recipe, through.values()).values();
+    CHECK((back.weights == from.values().weights && back.first == from.values().first &&
+           back.second == from.values().second));
+  });
+}
