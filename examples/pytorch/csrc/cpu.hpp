@@ -1,0 +1,10 @@
+#pragma once
+
+#include <lowprec/launch/cpu.hpp>
+
+#include "instantiate.hpp"
+
+template <>
+inline lowprec::cpu lowprec_torch::launcher_at<lowprec::cpu>(place where) {
+  return {lp::instruction_set::best, where.threads};
+}

@@ -1,0 +1,102 @@
+"""DDP and FSDP2, with real processes over gloo on the loopback interface."""
+
+import os
+
+import torch
+import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
+from lowprec_torch import AdamW
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+
+
+class Model(torch.nn.Module):
+    """Its gradients are whole numbers, so averaging them over ranks rounds nothing. Its rows shard
+    unevenly, or leave ranks empty, or do not suit blocks."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        shapes = [(7, 64), (1, 32), (5, 3), (11,), (4, 96)]
+        self.weights = torch.nn.ParameterList(torch.randn(shape).bfloat16() for shape in shapes)
+
+    def forward(self, seed):
+        generator = torch.Generator().manual_seed(seed)
+        factors = (torch.randint(-20, 20, w.shape, generator=generator) for w in self.weights)
+        return sum((w.float() * f).sum() for w, f in zip(self.weights, factors, strict=True))
+
+
+def optimizer_for(model):
+    weights = list(model.parameters())
+    groups = [{"params": weights[:4]}, {"params": weights[4:], "recipe": "split24_fp8"}]
+    return AdamW(groups, lr=0.01, recipe="stochastic_fp4", max_grad_norm=5)
+
+
+def train(model, optimizer, seeds):
+    for seed in seeds:
+        model(seed).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def join(rank, world, folder, work):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    dist.init_process_group("gloo", f"file://{folder}/store{world}", rank=rank, world_size=world)
+    work(folder)
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+def spawn(work, world, folder):
+    torch.multiprocessing.spawn(join, (world, folder, work), nprocs=world)
+
+
+def replicas(_folder):
+    model = torch.nn.parallel.DistributedDataParallel(Model())
+    train(model, optimizer_for(model), [10 * step + dist.get_rank() for step in range(4)])
+    for mine, start in zip(model.parameters(), Model().parameters(), strict=True):
+        both = [torch.empty_like(mine) for _ in range(2)]
+        dist.all_gather(both, mine.detach())
+        assert torch.equal(*both) and not torch.equal(mine, start)
+
+
+def test_ddp_replicas_keep_the_same_bits(tmp_path):
+    spawn(replicas, 2, tmp_path)
+
+
+def sharded():
+    policy = torch.distributed.fsdp.MixedPrecisionPolicy(reduce_dtype=torch.float32)
+    mesh = init_device_mesh("cpu", (dist.get_world_size(),))
+    model = fully_shard(Model(), mesh=mesh, mp_policy=policy)
+    return model, optimizer_for(model)
+
+
+def first_half(folder):
+    model, optimizer = sharded()
+    train(model, optimizer, range(3))
+    weights, state = get_state_dict(model, optimizer)
+    dcp.save({"weights": weights, "state": state}, checkpoint_id=folder / "checkpoint")
+
+
+def second_half(folder):
+    model, optimizer = sharded()
+    weights, state = get_state_dict(model, optimizer)
+    saved = {"weights": weights, "state": state}
+    dcp.load(saved, checkpoint_id=folder / "checkpoint")
+    set_state_dict(
+        model, optimizer, model_state_dict=saved["weights"], optim_state_dict=saved["state"]
+    )
+    train(model, optimizer, range(3, 6))
+
+    whole = Model()
+    unbroken = optimizer_for(whole)
+    train(whole, unbroken, range(6))
+    for ours, wanted in zip(optimizer.fp32_weights(), unbroken.fp32_weights(), strict=True):
+        assert torch.equal(ours.full_tensor(), wanted)
+    assert optimizer.grad_norm == unbroken.grad_norm
+
+
+def test_fsdp_saved_by_two_ranks_resumes_on_three_with_the_bits_of_one(tmp_path):
+    spawn(first_half, 2, tmp_path)
+    spawn(second_half, 3, tmp_path)

@@ -1,0 +1,174 @@
+"""A small word-level transformer, and one training run of it under any optimizer."""
+
+import math
+import re
+import resource
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from statistics import median
+
+import lowprec_torch
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.amp.grad_scaler import GradScaler
+
+VOCABULARY, CONTEXT, BATCH, HEADS = 1024, 16, 8, 4
+PEAK_RATE = 1e-3
+# Each peer's optimizer, the dtype of its parameters, and its options.
+PEERS: dict[str, tuple[str, torch.dtype, dict[str, bool]]] = {
+    "torch fp32": ("torch.optim.AdamW", torch.float32, {"fused": True}),
+    "torch bf16": ("torch.optim.AdamW", torch.bfloat16, {"fused": True}),
+    "torchao 8-bit": ("torchao.optim.AdamW8bit", torch.bfloat16, {}),
+    "optimi Kahan": ("optimi.AdamW", torch.bfloat16, {"kahan_sum": True, "foreach": True}),
+}
+# Mixed Precision Training's own method: fp16 throughout, a master copy and a loss scale.
+FP16 = "fp16 master"
+
+
+def read_words(path: Path) -> Tensor:
+    words = re.findall(r"\w+|\S", path.read_text(errors="replace").lower())
+    if len(words) < 20 * CONTEXT:
+        raise ValueError(f"'{path}' has {len(words)} words, and training needs {20 * CONTEXT}")
+    common = Counter(words).most_common(VOCABULARY - 1)
+    numbers = {word: number for number, (word, _) in enumerate(common, 1)}
+    return torch.tensor([numbers.get(word, 0) for word in words])
+
+
+class Transformer(torch.nn.Module):
+    """Products are taken in fp32, as a tensor core accumulates them. Activations are rounded to
+    `activations`, and so are their gradients."""
+
+    def __init__(self, width: int, layers: int, dtype: torch.dtype, activations: torch.dtype):
+        super().__init__()
+
+        def matrix(rows: int, columns: int, scale: float) -> torch.nn.Parameter:
+            return torch.nn.Parameter((torch.randn(rows, columns) * scale).to(dtype))
+
+        self.words, self.places = matrix(VOCABULARY, width, 1), matrix(CONTEXT, width, 1)
+        shapes = [(3, 1), (1, 1), (4, 1), (1, 4)] * layers
+        self.blocks = torch.nn.ParameterList(
+            matrix(rows * width, columns * width, (3 * columns * width) ** -0.5)
+            for rows, columns in shapes
+        )
+        self.head = matrix(VOCABULARY, width, (3 * width) ** -0.5)
+        self.activations = activations
+        self.watch: Callable[[Tensor], None] | None = None  # Sees gradients before their rounding.
+
+    def linear(self, x: Tensor, weight: Tensor) -> Tensor:
+        y = F.linear(x, weight.float()).to(self.activations).float()
+        if self.watch is not None:
+            y.register_hook(self.watch)
+        return y
+
+    def forward(self, text: Tensor) -> Tensor:
+        """The mean loss of predicting each word but the first."""
+        x = F.embedding(text[:, :-1], self.words.float()) + self.places
+        for first in range(0, len(self.blocks), 4):
+            mix, out, up, down = (self.blocks[first + at] for at in range(4))
+            mixed = self.linear(F.layer_norm(x, x.shape[-1:]), mix)
+            q, k, v = mixed.unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+            attended = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + self.linear(attended.transpose(1, 2).flatten(2), out)
+            x = x + self.linear(F.relu(self.linear(F.layer_norm(x, x.shape[-1:]), up)), down)
+        logits = self.linear(F.layer_norm(x, x.shape[-1:]), self.head)
+        return F.cross_entropy(logits.flatten(0, 1), text[:, 1:].flatten())
+
+
+@dataclass
+class Run:
+    name: str
+    beta2: float
+    seed: int
+    steps: int
+    width: int = 64
+    layers: int = 2
+
+
+@dataclass
+class Outcome:
+    run: Run
+    validation_loss: float = math.nan
+    bytes_per_parameter: float = 0
+    step_ms: float = 0
+    peak_mib: float = 0  # How far the process's resident memory rose.
+    curve: list[tuple[int, float, float]] = field(default_factory=list)  # Step, loss, quality.
+    exponents: list[int] = field(default_factory=list)  # Of fp16's gradients, unscaled, from -60.
+
+
+def build(run: Run) -> tuple[Transformer, torch.optim.Optimizer]:
+    fp16 = run.name == FP16
+    path, dtype, options = PEERS.get(run.name, ("", torch.half if fp16 else torch.bfloat16, {}))
+    model = Transformer(run.width, run.layers, dtype, torch.half if fp16 else torch.float32)
+    shared = {"lr": PEAK_RATE, "betas": (0.9, run.beta2), "eps": 1e-8, "weight_decay": 0.01}
+    module, _, name = (path or "lowprec_torch.AdamW").rpartition(".")
+    own = options if path else {"recipe": "master" if fp16 else run.name, "seed": run.seed}
+    return model, getattr(import_module(module), name)(model.parameters(), **shared, **own)
+
+
+def held_bytes(tensors: Iterable[object]) -> int:
+    total = 0
+    for tensor in tensors:
+        if hasattr(tensor, "__tensor_flatten__"):  # A quantized tensor is made of others.
+            total += held_bytes(getattr(tensor, part) for part in tensor.__tensor_flatten__()[0])
+        elif isinstance(tensor, Tensor):
+            total += tensor.nbytes
+    return total
+
+
+def peak_mib() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def train(run: Run, words: Tensor) -> Outcome:
+    torch.set_num_threads(1)
+    torch.manual_seed(run.seed)
+    outcome, resident = Outcome(run), peak_mib()
+    split = len(words) * 9 // 10
+    windows = words[:split].unfold(0, CONTEXT + 1, 1)
+    model, optimizer = build(run)
+    scaler = GradScaler("cpu", enabled=run.name == FP16)
+    batches = torch.Generator().manual_seed(run.seed)
+    losses, times = [], []
+    for step in range(1, run.steps + 1):
+        start = time.perf_counter()
+        rate = PEAK_RATE * (0.55 + 0.45 * math.cos(math.pi * (step - 1) / run.steps))
+        group = optimizer.param_groups[0]
+        group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+        optimizer.zero_grad()
+        loss = model(windows[torch.randint(len(windows), (BATCH,), generator=batches)])
+        scaler.scale(loss).backward()
+        quality = math.nan
+        if step % 50 == 0 and isinstance(optimizer, lowprec_torch.AdamW) and run.name != FP16:
+            descent = optimizer.measured_step()
+            quality = descent.quality / descent.ideal
+        else:
+            scaler.step(optimizer)
+            scaler.update()
+        times.append(time.perf_counter() - start)
+        losses.append(loss.item())
+        if step % 50 == 0:
+            outcome.curve.append((step, sum(losses[-50:]) / 50, quality))
+    outcome.step_ms, outcome.peak_mib = 1e3 * median(times), peak_mib() - resident
+
+    weights = list(model.parameters())
+    state = [array for arrays in optimizer.state.values() for array in arrays.values()]
+    total = held_bytes([*weights, *(w.grad for w in weights), *state])
+    outcome.bytes_per_parameter = total / sum(w.numel() for w in weights)
+    if run.name == FP16:
+        seen: list[Tensor] = []
+        model.watch = lambda gradient: seen.append(gradient.flatten() / 2**16)
+        (model(windows[:: len(windows) // BATCH][:BATCH]) * 2**16).backward()
+        model.watch, gradients = None, torch.cat(seen)
+        exponents = gradients[gradients != 0].frexp().exponent - 1
+        outcome.exponents = torch.bincount(exponents.clamp(min=-60) + 60).tolist()
+    if run.steps >= 50:
+        with torch.no_grad():
+            held_out = words[split:].unfold(0, CONTEXT + 1, CONTEXT)
+            parts = [model(part).item() * len(part) for part in held_out.split(64)]
+        outcome.validation_loss = sum(parts) / len(held_out)
+    return outcome
