@@ -22,7 +22,7 @@ struct batch {
 
 class model {
  public:
-  explicit model(precision activations);
+  explicit model(precision format);
   ~model();
   model(const model&) = delete;
   model& operator=(const model&) = delete;

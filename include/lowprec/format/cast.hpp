@@ -103,11 +103,12 @@ LOWPREC_INLINE constexpr Integer round_to_integer(double x, const Mode& mode) {
   const auto limit = static_cast<unsigned_integer>(largest + (negative ? 1U : 0U));
   const int exponent = static_cast<int>(magnitude_of(x) >> 52) - from::bias;
   unsigned_integer magnitude = limit;
-  if (exponent >= 52 && exponent < digits) {
+  if (exponent >= digits) return static_cast<Integer>(negative ? 0 - limit : limit);
+  if (exponent >= 52) {
     const uint64_t significand = (bits & from::mantissa_mask) | (from::mantissa_mask + 1);
     magnitude = static_cast<unsigned_integer>(static_cast<unsigned_integer>(significand)
                                               << (exponent - 52));
-  } else if (exponent < digits) {
+  } else {
     // Split into the whole part and the fraction, of which 40 bits and a sticky one are enough.
     const uint64_t significand =
         magnitude_of(x) == 0 ? 0 : (bits & from::mantissa_mask) | (from::mantissa_mask + 1);

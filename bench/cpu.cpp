@@ -1,0 +1,123 @@
+// Each recipe and cast on each instruction set, beside a plain pass over the same bytes. A name is
+// work/what/path/threads/log2 of the size.
+#include <benchmark/benchmark.h>
+
+#include <lowprec/algorithm/convert.hpp>
+#include <lowprec/launch/cpu.hpp>
+#include <lowprec_optim/adamw.hpp>
+#include <string>
+
+#include "data.hpp"
+#include "stream.hpp"
+
+#ifdef LOWPREC_BENCH_CUDA_HEADERS
+#include <cuda_fp8.h>
+#endif
+
+namespace bench {
+namespace {
+
+namespace optim = lp::optim;
+
+template <class Recipe>
+struct training {
+  std::vector<lp::bf16> weights;
+  std::vector<lp::bf16> gradients;
+  std::vector<std::byte> state;
+  optim::tensor<Recipe> tensor{weights, gradients, state};
+
+  explicit training(size_t size)
+      : weights(values<lp::bf16>(size, weight_scale)),
+        gradients(values<lp::bf16>(size, gradient_scale)),
+        state(optim::state_bytes<Recipe>(size)) {
+    require(optim::initialize(lp::cpu{}, tensor));
+  }
+};
+
+template <class Recipe>
+void adamw(benchmark::State& timer, lp::cpu cpu, size_t size) {
+  const training<Recipe> run(size);
+  optim::step_control control;
+  for ([[maybe_unused]] const auto iteration : timer) {
+    ++control.step;
+    require(optim::step(cpu, optim::adamw{}, run.tensor, control));
+  }
+}
+
+template <class Recipe>
+void stream(benchmark::State& timer, lp::cpu cpu, size_t size) {
+  const training<Recipe> run(size);
+  const std::vector<streamed_array> arrays = arrays_of(run.tensor.storages(0));
+  for ([[maybe_unused]] const auto iteration : timer)
+    stream_on_cpu(arrays, run.gradients, cpu.threads);
+}
+
+template <class To, class... Options>
+void cast(benchmark::State& timer, lp::cpu cpu, size_t size) {
+  const auto from = values<float>(size, cast_scale);
+  std::vector<To> to(size);
+  for ([[maybe_unused]] const auto iteration : timer)
+    require(lp::convert(cpu, from, to, Options{}...));
+}
+
+#ifdef LOWPREC_BENCH_CUDA_HEADERS
+void cast_with_cuda_header(benchmark::State& timer, lp::cpu /*cpu*/, size_t size) {
+  const auto from = values<float>(size, cast_scale);
+  std::vector<__nv_fp8_e4m3> to(size);
+  for ([[maybe_unused]] const auto iteration : timer) {
+    for (size_t at = 0; at < size; ++at) to[at] = __nv_fp8_e4m3(from[at]);
+    benchmark::DoNotOptimize(to.data());
+  }
+}
+#endif
+
+using body = void (*)(benchmark::State&, lp::cpu, size_t);
+
+void add(const std::string& name, body run, lp::cpu cpu, size_t size, const std::string& label) {
+  const std::string full = name + "/" + std::to_string(cpu.threads) + "/" + label;
+  benchmark::RegisterBenchmark(full.c_str(), [=](benchmark::State& timer) {
+    run(timer, cpu, size);
+    timer.counters["elements"] = static_cast<double>(size);
+    timer.SetItemsProcessed(timer.iterations() * static_cast<int64_t>(size));
+  })->UseRealTime();
+}
+
+void add_sizes(const std::string& name, body run, lp::instruction_set set) {
+  for (const int threads : {1, 2}) {
+    for (const int log_size : {15, 20, 26})
+      add(name, run, {set, threads}, size_t{1} << log_size, std::to_string(log_size));
+  }
+}
+
+void add_paths(const std::string& name, body run) {
+  for (const lp::instruction_set set : lp::instruction_sets) {
+    if (supported(set)) add_sizes(name + "/" + lp::name(set), run, set);
+  }
+}
+
+void add_all() {
+  constexpr auto best = lp::instruction_set::best;
+  optim::for_each_recipe([](const std::string& name, auto tag) {
+    add_paths("adamw/" + name, adamw<typename decltype(tag)::type>);
+    add_sizes("stream/" + name + "/plain", stream<typename decltype(tag)::type>, best);
+  });
+  add(std::string("adamw/stochastic_fp4/") + name(resolve(best)),
+      adamw<optim::recipes::stochastic_fp4<>>, {best, 2}, size_t{10} << 26, "10x26");
+  add_paths("cast/e4m3", cast<lp::fp8_e4m3>);
+  add_paths("cast/bf16", cast<lp::bf16>);
+  add_paths("cast/bf16_stochastic", cast<lp::bf16, lp::noise_address>);
+#ifdef LOWPREC_BENCH_CUDA_HEADERS
+  add("cast/e4m3/cuda_header", cast_with_cuda_header, {best, 1}, size_t{1} << 26, "26");
+#endif
+  benchmark::AddCustomContext("best", name(resolve(best)));
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
+  bench::add_all();
+  benchmark::RunSpecifiedBenchmarks();
+}

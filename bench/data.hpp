@@ -1,0 +1,35 @@
+// The data and the sizes of every benchmark. peers.py makes the same values.
+#pragma once
+
+#include <algorithm>
+#include <lowprec/lowprec.hpp>
+#include <stdexcept>
+#include <vector>
+
+namespace bench {
+
+namespace lp = lowprec;
+
+inline constexpr size_t period = size_t{1} << 20;
+
+// Spread evenly over [-scale, scale), and repeating after `period` elements.
+template <class T>
+std::vector<T> values(size_t size, float scale) {
+  std::vector<T> result(size);
+  for (size_t at = 0; at < size; ++at) {
+    const uint32_t hashed = static_cast<uint32_t>(at) * 2654435761U >> 8;
+    result[at] = at < period ? lp::cast<T>((static_cast<float>(hashed) * 0x1p-23F - 1) * scale)
+                             : result[at - period];
+  }
+  return result;
+}
+
+inline constexpr float weight_scale = 1;
+inline constexpr float gradient_scale = 0x1p-7F;
+inline constexpr float cast_scale = 256;
+
+inline void require(const lp::status& result) {
+  if (!result.ok()) throw std::runtime_error(result.message());
+}
+
+}  // namespace bench
