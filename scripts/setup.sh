@@ -77,7 +77,7 @@ need_extension() {
 
 # configure PRESET [CMAKE ARGUMENTS]
 configure() {
-  cmake -S "$root" --preset "$@" --log-level NOTICE >/dev/null
+  cmake -S "$root" --preset "$@" --log-level NOTICE --no-warn-unused-cli >/dev/null
 }
 
 # build_quietly PRESET TARGET...: shows the compiler's output only if it fails.
