@@ -135,8 +135,8 @@ class FusedOptimizer(torch.optim.Optimizer):
         """A step count that this batch shares with no one: only the device knows if it goes up."""
         first = batch.members[0].parameter
         had = self.state[first].get("step", 0)  # Wrappers move it, and users set it.
-        count = torch.as_tensor(had, dtype=torch.int64, device=first.device)
-        if count is had and users[id(had)] == len(batch.members):
+        count: Tensor = torch.as_tensor(had, dtype=torch.int64, device=first.device)
+        if id(count) == id(had) and users[id(had)] == len(batch.members):
             return count
         count = count.clone()
         for held in batch.members:
