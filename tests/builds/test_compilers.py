@@ -12,6 +12,7 @@ HOSTILE = """
 #include <sstream>
 #include <stdexcept>
 #include <typeindex>
+#include <vector>
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
@@ -97,6 +98,7 @@ def test_cuda_compilers(root, tool, run, includes, tmp_path, compiler):
         ]:
             (tmp_path / part).symlink_to(f"{toolkit}/{place}{part}")
         flags = ["--cuda-gpu-arch=sm_90", f"--cuda-path={tmp_path}", "-Wall", "-Werror"]
+        flags.append("-Wno-unknown-cuda-version")
     for source in ["tests/builds/consumer/gpu.cu", "examples/own_kernel.cu"]:
         run(
             tool(compiler),
