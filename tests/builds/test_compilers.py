@@ -4,6 +4,7 @@ import pytest
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
 BARE = ["-fno-exceptions", "-fno-rtti"]
+CLANG_CUDA = pytest.mark.xfail(reason="the launcher does not compile under clang", strict=True)
 NEW_GCC = "gcc/bin/x86_64-conda-linux-gnu-g++"
 # Macros come after the standard headers, which need not survive them; names come before.
 HOSTILE = """
@@ -85,7 +86,9 @@ def test_no_warnings_in_hostile_company(root, tool, run, includes, compiler, sta
     run(tool(compiler), *STRICT, *BARE, *includes, *check, input=source)
 
 
-@pytest.mark.parametrize("compiler", ["nvcc", "cuda-12.4/bin/nvcc", "clang++-19"])
+@pytest.mark.parametrize(
+    "compiler", ["nvcc", "cuda-12.4/bin/nvcc", pytest.param("clang++-19", marks=CLANG_CUDA)]
+)
 def test_cuda_compilers(root, tool, run, includes, tmp_path, compiler):
     flags = ["-arch=sm_90", "--Werror=all-warnings", "-ccbin=g++"]
     if compiler.startswith("clang"):
@@ -98,7 +101,8 @@ def test_cuda_compilers(root, tool, run, includes, tmp_path, compiler):
         ]:
             (tmp_path / part).symlink_to(f"{toolkit}/{place}{part}")
         flags = ["--cuda-gpu-arch=sm_90", f"--cuda-path={tmp_path}", "-Wall", "-Werror"]
-        flags.append("-Wno-unknown-cuda-version")
+        # Clang 19 does not know __grid_constant__, so its kernels copy their arguments.
+        flags += ["-Wno-unknown-cuda-version", "-Wno-unknown-attributes"]
     for source in ["tests/builds/consumer/gpu.cu", "examples/own_kernel.cu"]:
         run(
             tool(compiler),

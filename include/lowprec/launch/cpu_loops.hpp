@@ -64,7 +64,7 @@ __attribute__((noinline)) void portable_loop(const Pass& pass, uint64_t begin, u
   }
 }
 
-template <class Backend, class Pass, class Accumulators>
+template <int Build, class Backend, class Pass, class Accumulators>
 inline LOWPREC_DETAIL_FLATTEN_AGAIN void vector_loop(const Pass& shared, uint64_t begin,
                                                      uint64_t end, Accumulators& accumulators) {
   // Two registers to a value fill a register with its 16-bit form.
@@ -80,19 +80,19 @@ template <int Build, class Pass, class Accumulators>
 LOWPREC_DETAIL_AVX2 __attribute__((flatten, noinline)) void avx2_loop(const Pass& pass,
                                                                       uint64_t begin, uint64_t end,
                                                                       Accumulators& accumulators) {
-  vector_loop<avx2>(pass, begin, end, accumulators);
+  vector_loop<Build, avx2>(pass, begin, end, accumulators);
 }
 
 template <int Build, class Pass, class Accumulators>
 LOWPREC_DETAIL_AVX512 __attribute__((flatten, noinline)) void avx512_loop(
     const Pass& pass, uint64_t begin, uint64_t end, Accumulators& accumulators) {
-  vector_loop<avx512>(pass, begin, end, accumulators);
+  vector_loop<Build, avx512>(pass, begin, end, accumulators);
 }
 #elif LOWPREC_DETAIL_ARM
 template <int Build, class Pass, class Accumulators>
 __attribute__((flatten, noinline)) void neon_loop(const Pass& pass, uint64_t begin, uint64_t end,
                                                   Accumulators& accumulators) {
-  vector_loop<neon>(pass, begin, end, accumulators);
+  vector_loop<Build, neon>(pass, begin, end, accumulators);
 }
 #endif
 

@@ -43,7 +43,7 @@ template <int Threads, class T, class Combine>
 __device__ __forceinline__ T block_reduce(T value, const Combine& combine) {
   static_assert(Threads >= 32, "lowprec: use warp_reduce for fewer than 32 threads");
   constexpr int warps = Threads / 32;
-  __shared__ alignas(T) unsigned char results[warps][sizeof(T)];
+  alignas(T) __shared__ unsigned char results[warps][sizeof(T)];
   value = warp_reduce(value, combine);
   if (threadIdx.x % 32 == 0) LOWPREC_DETAIL_MEMCPY(results[threadIdx.x / 32], &value, sizeof(T));
   __syncthreads();
