@@ -4,7 +4,6 @@ import pytest
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
 BARE = ["-fno-exceptions", "-fno-rtti"]
-CLANG_CUDA = pytest.mark.xfail(reason="the launcher does not compile under clang", strict=True)
 NEW_GCC = "gcc/bin/x86_64-conda-linux-gnu-g++"
 # Macros come after the standard headers, which need not survive them; names come before.
 HOSTILE = """
@@ -86,9 +85,7 @@ def test_no_warnings_in_hostile_company(root, tool, run, includes, compiler, sta
     run(tool(compiler), *STRICT, *BARE, *includes, *check, input=source)
 
 
-@pytest.mark.parametrize(
-    "compiler", ["nvcc", "cuda-12.4/bin/nvcc", pytest.param("clang++-19", marks=CLANG_CUDA)]
-)
+@pytest.mark.parametrize("compiler", ["nvcc", "cuda-12.4/bin/nvcc", "clang++-19"])
 def test_cuda_compilers(root, tool, run, includes, tmp_path, compiler):
     flags = ["-arch=sm_90", "--Werror=all-warnings", "-ccbin=g++"]
     if compiler.startswith("clang"):

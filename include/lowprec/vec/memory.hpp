@@ -72,7 +72,11 @@ LOWPREC_INLINE void copy_vector(void* to, const void* from) {
       piece value;
       if constexpr (Load) {
         const piece* source = static_cast<const piece*>(from) + at;
-        value = Access == access::streaming ? __ldcs(source) : *source;
+        if constexpr (Access == access::streaming) {
+          value = __ldcs(source);
+        } else {
+          value = *source;
+        }
         LOWPREC_DETAIL_MEMCPY(static_cast<piece*>(to) + at, &value, width);
       } else {
         LOWPREC_DETAIL_MEMCPY(&value, static_cast<const piece*>(from) + at, width);
