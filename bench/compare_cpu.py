@@ -17,7 +17,12 @@ SIZE = 2**26
 ROUNDS = 5
 STEPS = peers.STEPS | peers.CPU_STEPS
 LIST, FLAT = "GPT-2's 148 tensors", "one tensor of their size"
-TARGETS = {"collage_light": 2, "stochastic": 2, "collage_plus": 1.75, "plain": None}
+TARGETS = {
+    "collage_light": 1.75,
+    "stochastic_packed": 1.75,
+    "stochastic": 2,
+    "plain": None,
+}
 
 
 def measure(program: str, paths: list[str]) -> Measurements:

@@ -106,6 +106,7 @@ void add_all() {
   add_paths("cast/e4m3", cast<lp::fp8_e4m3>);
   add_paths("cast/bf16", cast<lp::bf16>);
   add_paths("cast/bf16_stochastic", cast<lp::bf16, lp::noise_address>);
+  add_paths("cast/bf16_lattice", cast<lp::bf16, lp::lattice_address>);
 #ifdef LOWPREC_BENCH_CUDA_HEADERS
   add("cast/e4m3/cuda_header", cast_with_cuda_header, {best, 1}, size_t{1} << 26, "26");
 #endif

@@ -27,7 +27,7 @@ def train(tmp_path):
 def test_recipes_train_and_plain_loses_updates(train, tmp_path):
     rows = train("--steps", 600, "--csv", tmp_path / "out.csv")
     master, plain = rows["master"], rows.pop("plain")
-    assert len(rows) == 8
+    assert len(rows) == 10
     assert master["validation_loss"] < 4  # Guessing gives 5.5.
     assert plain["validation_loss"] > 1.01 * master["validation_loss"]
     assert plain["descent_quality"] < 0.8 and plain["lost_share"] > 0.5
@@ -75,6 +75,7 @@ def test_any_bytes_will_do(train, tmp_path):
         (["--text", "."], "directory"),
         (["--recipes", "master,mystery"], "unknown recipe 'mystery'"),
         (["--steps", "0"], "--steps"),
+        (["--beta1", "1"], "beta1"),
         (["--beta2", "1"], "beta2"),
         (["--json", "missing/out.json"], "cannot write"),
         (["--no-master"], "--fp16"),

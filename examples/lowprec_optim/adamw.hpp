@@ -63,3 +63,6 @@ struct adamw {
 };
 
 }  // namespace lowprec::optim
+
+template <>
+inline constexpr bool lowprec::ignores_lane_order<lowprec::optim::adamw::rule> = true;

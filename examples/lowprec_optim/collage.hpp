@@ -107,3 +107,6 @@ status collage_step(const Launcher& launcher, const adamw& options,
 }
 
 }  // namespace lowprec::optim
+
+template <class T>
+inline constexpr bool lowprec::ignores_lane_order<lowprec::optim::detail::collage_rule<T>> = true;

@@ -52,3 +52,6 @@ struct lion {
 };
 
 }  // namespace lowprec::optim
+
+template <>
+inline constexpr bool lowprec::ignores_lane_order<lowprec::optim::lion::rule> = true;

@@ -1,5 +1,5 @@
 /// \file
-/// How Adam's two moments are held: a storage made of two others.
+/// How Adam's two moments are held: in a storage each, or together in one word.
 #pragma once
 
 #include <lowprec/lowprec.hpp>
@@ -108,4 +108,53 @@ struct moments {
   }
 };
 
+/// Both moments in one 16-bit word: m, and `sqrt(v)`.
+template <class FirstMode, class SecondMode>
+struct packed_moments {
+  using words_type = mean_and_rms<FirstMode, SecondMode>;  ///< Has the layout and its limits.
+  using first_alone = plain<bf16, FirstMode>;              ///< What SGD and Lion hold instead.
+  static constexpr int granule = 1;                        ///< Elements are independent.
+  words_type words;                                        ///< The one array.
+
+  /// Visits the array.
+  template <class Visit>
+  void planes(Visit&& visit) {
+    words.planes(visit);
+  }
+
+  /// The gradients that a rule may average into these moments.
+  template <class Floats>
+  LOWPREC_INLINE static Floats limited(const Floats& gradient) {
+    return words_type::limited(gradient);
+  }
+
+  /// The tile's moments.
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    return decode(words.load(tile));
+  }
+
+  /// Writes them; returns them as stored.
+  template <class Tile, class Floats>
+  LOWPREC_INLINE auto store(const Tile& tile, const moment_values<Floats>& values) const {
+    return decode(words.store(tile, mean_and_rms_values<Floats>{values.first, values.root}));
+  }
+
+ private:
+  template <class Floats>
+  LOWPREC_INLINE static moment_values<Floats> decode(const mean_and_rms_values<Floats>& held) {
+    return {held.mean, held.rms * held.rms, held.rms};
+  }
+};
+
 }  // namespace lowprec::optim
+
+namespace lowprec {
+
+template <class First, class Second>
+inline constexpr bool ignores_lane_order<optim::moments<First, Second>> =
+    ignores_lane_order<First>&& ignores_lane_order<Second>;
+template <class FirstMode, class SecondMode>
+inline constexpr bool ignores_lane_order<optim::packed_moments<FirstMode, SecondMode>> = true;
+
+}  // namespace lowprec

@@ -25,9 +25,23 @@ struct recipe {
   }
 };
 
+namespace detail {
+
+template <class State, class = void>
+struct first_moment_of {
+  using type = decltype(State::first);
+};
+template <class State>
+struct first_moment_of<State, std::void_t<typename State::first_alone>> {
+  using type = typename State::first_alone;
+};
+
+}  // namespace detail
+
 /// An AdamW recipe without its second moment, for SGD and Lion.
 template <class Recipe>
-using one_moment = recipe<decltype(Recipe::weights), decltype(Recipe::state.first)>;
+using one_moment = recipe<decltype(Recipe::weights),
+                          typename detail::first_moment_of<decltype(Recipe::state)>::type>;
 
 /// A `master_copy` that reads its copy too, and takes it where it was written from outside. It
 /// holds the same bytes, and moves two more.
@@ -97,6 +111,21 @@ template <class W = bf16>
 using stochastic_fp4 = recipe<lowprec::plain<W, addressed_noise<0>>,
                               block_moments<fp4x2_e2m1, addressed_noise<2>, true>>;
 
+/// Both moments in a word, rounded with all the 20 bits that each field drops.
+using lattice_moments = packed_moments<lattice_noise<2, 20>, lattice_noise<1, 20>>;
+
+/// Stochastic 16-bit weights, or fp32 ones, and both moments in one word. It has no blocks.
+template <class W = bf16>
+using stochastic_packed = recipe<std::conditional_t<std::is_same_v<W, float>, lowprec::plain<W>,
+                                                    lowprec::plain<W, lattice_noise<0>>>,
+                                 lattice_moments>;
+
+/// The same with 24-bit weights, or again fp32 ones.
+template <class W = bf16>
+using split24_packed = recipe<std::conditional_t<std::is_same_v<W, float>, lowprec::plain<W>,
+                                                 split<int8_t, lattice_noise<0, 8>, W>>,
+                              lattice_moments>;
+
 }  // namespace recipes
 
 /// Stands for a recipe in a call.
@@ -115,7 +144,9 @@ void for_each_recipe(Visit&& visit) {
   visit("plain", recipe_tag<recipes::plain<>>{});
   visit("stochastic", recipe_tag<recipes::stochastic<>>{});
   visit("split24_fp8", recipe_tag<recipes::split24_fp8<>>{});
+  visit("split24_packed", recipe_tag<recipes::split24_packed<>>{});
   visit("stochastic_fp8", recipe_tag<recipes::stochastic_fp8<>>{});
+  visit("stochastic_packed", recipe_tag<recipes::stochastic_packed<>>{});
   visit("stochastic_fp4", recipe_tag<recipes::stochastic_fp4<>>{});
 }
 

@@ -59,3 +59,6 @@ struct sgd {
 };
 
 }  // namespace lowprec::optim
+
+template <>
+inline constexpr bool lowprec::ignores_lane_order<lowprec::optim::sgd::rule> = true;

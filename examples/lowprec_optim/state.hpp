@@ -64,12 +64,10 @@ struct transfer {
   }
 };
 
-/// Whether a recipe's state is `moments`.
-template <class State>
-inline constexpr bool has_two_moments = false;
-/// \copydoc has_two_moments
-template <class First, class Second, class Codec>
-inline constexpr bool has_two_moments<moments<First, Second, Codec>> = true;
+/// Whether a recipe's state loads as `moment_values`.
+template <class State, class Tile = tile<32, false>>
+inline constexpr bool has_two_moments = std::is_same_v<decltype(std::declval<State>().load(Tile{})),
+                                                       moment_values<typename Tile::floats>>;
 
 /// Runs `make(tensor, slice)` on each slice of tensors whose state checks out.
 template <class Launcher, class Tensors, class Make>

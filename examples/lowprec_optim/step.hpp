@@ -36,8 +36,16 @@ struct control_source {
 
 namespace detail {
 
+/// Whether a storage can hold the averages only of gradients that it has `limited`.
+template <class State, class = void>
+inline constexpr bool limits_gradients = false;
+/// \copydoc limits_gradients
+template <class State>
+inline constexpr bool limits_gradients<State, decltype(void(State::limited(vec<float, 2>{})))> =
+    true;
+
 /// An optimizer's rule at the right step, however the control was given.
-template <class Optimizer>
+template <class Optimizer, class StateStorage>
 struct scheduled {
   /// Enough for every named recipe, and few enough for half of a multiprocessor's threads.
   static constexpr int hopper_registers = 64;
@@ -59,10 +67,20 @@ struct scheduled {
     return true;
   }
 
+  /// The gradient as the rule gets it.
+  template <class Floats>
+  [[nodiscard]] LOWPREC_INLINE Floats corrected(const Floats& gradient) const {
+    if constexpr (limits_gradients<StateStorage>) {
+      return StateStorage::limited(gradient * gradient_factor);
+    } else {
+      return gradient * gradient_factor;
+    }
+  }
+
   /// Steps one tile.
   template <class Floats, class State>
   LOWPREC_INLINE void operator()(Floats& weight, const Floats& gradient, State& state) const {
-    weight += rule(weight, gradient * gradient_factor, state);
+    weight += rule(weight, corrected(gradient), state);
   }
 
   /// The same, and measures what became of the change.
@@ -71,7 +89,7 @@ struct scheduled {
                                  const Visible& visible, const Metrics& metrics) const {
     const Floats before = weights.load();
     const Floats visible_before = visible.load();
-    const Floats change = rule(before, gradient * gradient_factor, state);
+    const Floats change = rule(before, corrected(gradient), state);
     const Floats after = weights.store(before + change);
     metrics.add(change, after - before, visible.load() - visible_before);
   }
@@ -123,10 +141,10 @@ status run_step(const Launcher& launcher, const Optimizers& optimizers, const Te
   return run_slices(launcher, tensors, check, [&](const auto& one, size_t at, uint64_t slice) {
     auto optimizer = optimizer_at(optimizers, at);
     const auto rule = optimizer.at(by_value ? now.step - one.missed_steps : 1, now.rate_factor);
-    return make(
-        one, slice, one.range(slice, now.seed, now.step),
-        scheduled<decltype(optimizer)>{optimizer, rule, now.gradients.factor, now.gradients.skip,
-                                       control.stored, one.missed_steps});
+    return make(one, slice, one.range(slice, now.seed, now.step),
+                scheduled<decltype(optimizer), decltype(one.storages(0).state)>{
+                    optimizer, rule, now.gradients.factor, now.gradients.skip, control.stored,
+                    one.missed_steps});
   });
 }
 
@@ -160,3 +178,8 @@ status step(const Launcher& launcher, const Optimizers& optimizers, const Tensor
 }
 
 }  // namespace lowprec::optim
+
+template <class Optimizer, class State>
+inline constexpr bool
+    lowprec::ignores_lane_order<lowprec::optim::detail::scheduled<Optimizer, State>> =
+        lowprec::ignores_lane_order<decltype(std::declval<Optimizer>().at(1, 1.0))>;

@@ -33,12 +33,12 @@ void print_histogram(const outcome& run) {
 }  // namespace
 
 void print_report(const settings& chosen, const std::vector<outcome>& outcomes) {
-  std::printf("\n%-15s %11s %10s %8s %8s %8s %7s %9s %9s\n", "", "bytes per", "validation",
+  std::printf("\n%-17s %11s %10s %8s %8s %8s %7s %9s %9s\n", "", "bytes per", "validation",
               "largest", "descent", "(visible", "updates", "optimizer", "whole");
-  std::printf("%-15s %11s %10s %8s %8s %8s %7s %9s %9s\n", "recipe", "parameter", "loss", "step",
+  std::printf("%-17s %11s %10s %8s %8s %8s %7s %9s %9s\n", "recipe", "parameter", "loss", "step",
               "quality", "part)", "lost", "ns/param", "ms/step");
   for (const outcome& run : outcomes) {
-    std::printf("%-15s %11.2f %10.4f %8.2f %7.1f%% %7.1f%% %6.1f%% %9.2f %9.2f\n",
+    std::printf("%-17s %11.2f %10.4f %8.2f %7.1f%% %7.1f%% %6.1f%% %9.2f %9.2f\n",
                 run.recipe.c_str(), run.bytes_per_parameter, run.validation_loss, run.largest_step,
                 100 * run.descent.quality, 100 * run.descent.visible_quality,
                 100 * run.descent.lost_share, run.step_ns_per_parameter, run.step_ms);

@@ -45,6 +45,7 @@ std::optional<settings> parse_command_line(int argc, char** argv) {
   app.add_option("--seed", chosen.seed, "Of weights, batches and noise")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
+  app.add_option("--beta1", chosen.beta1, "AdamW's")->capture_default_str();
   app.add_option("--beta2", chosen.beta2, "AdamW's")->capture_default_str();
   app.add_option("--json", chosen.json_path, "Writes the table here");
   app.add_option("--csv", chosen.csv_path, "Writes loss and descent quality over time here");

@@ -16,6 +16,7 @@ struct settings {
   std::vector<std::string> recipes;
   int64_t steps = 6000;
   uint64_t seed = 1;
+  double beta1 = 0.9;
   double beta2 = 0.999;
   std::string json_path;
   std::string csv_path;

@@ -93,6 +93,7 @@ class run {
         scaler_(chosen.loss_scaling ? lp::loss_scaler() : lp::loss_scaler::fixed(1)) {
     result_.recipe = recipe;
     options_.lr = peak_rate;
+    options_.beta1 = chosen.beta1;
     options_.beta2 = chosen.beta2;
     options_.eps *= batch_size / tokens_;  // So that only rounding can tell that gradients shrank.
     require(options_.check());
@@ -138,6 +139,7 @@ class run {
          << chosen_.beta2 << ", " << tokens_ << " tokens, " << training_.size() << " bytes"
          << (chosen_.activations == precision::fp16 ? ", fp16" : "")
          << (chosen_.loss_scaling ? ", scaled" : "");
+    if (chosen_.beta1 != settings{}.beta1) text << ", beta1 " << chosen_.beta1;
     return text.str();
   }
 
@@ -182,7 +184,7 @@ class run {
       recent_steps_ = 0;
     }
     if (step == chosen_.overflow_at || step * 4 / chosen_.steps != (step - 1) * 4 / chosen_.steps) {
-      std::printf("%-15s step %6lld/%lld  loss %.3f%s\n", result_.recipe.c_str(),
+      std::printf("%-17s step %6lld/%lld  loss %.3f%s\n", result_.recipe.c_str(),
                   static_cast<long long>(step), static_cast<long long>(chosen_.steps),
                   result_.history.empty() ? loss : result_.history.back().training_loss,
                   scaler_.skipped_last_step() ? "  overflow: step skipped" : "");

@@ -1,6 +1,7 @@
 // Stochastic storages at the very value where each element's noise starts to round it up.
-#include <lowprec/launch/pass.hpp>
+#include <lowprec/algorithm/quantize.hpp>
 
+#include "../support/lattice.hpp"
 #include "../support/machine.hpp"
 
 using oracle::value_of;
@@ -18,13 +19,24 @@ struct store_rule {
   }
 };
 
+// The number in (0, 1) that an element's noise stands for.
+template <int Bits, int Shift>
+double fraction(lp::addressed_noise<0, Bits, Shift> /*mode*/, uint32_t at) {
+  return ((lp::noise_at(noise, at).bits >> Shift) % (1U << Bits) + 0.5) / (1 << Bits);
+}
+
+template <int Draw, int Bits>
+double fraction(lp::lattice_noise<Draw, Bits> /*mode*/, uint32_t at) {
+  return ((oracle::lattice_word(noise, at, Draw) >> (32 - Bits)) + 0.5) / (1 << Bits);
+}
+
 struct rounding_cases {
   std::vector<float> given;
   std::vector<float> wanted;
 };
 
 // The first of each 32 is the largest value, which keeps a block's scale at 1.
-template <class T, int Bits, int Shift>
+template <class T, class Noise>
 rounding_cases around_thresholds() {
   const auto largest = static_cast<float>(oracle::specification_of<T>.largest);
   rounding_cases cases{std::vector(size, largest), std::vector(size, largest)};
@@ -33,8 +45,7 @@ rounding_cases around_thresholds() {
     const uint32_t code = test::scramble(at) % lp::cast<T>(largest).bits();
     const double low = value_of(test::from_code<T>(code));
     const double high = value_of(test::from_code<T>(code + 1));
-    const uint32_t bits = (lp::noise_at(noise, at).bits >> Shift) % (1U << Bits);
-    const double threshold = high - (high - low) * (bits + 0.5) / (1 << Bits);
+    const double threshold = high - (high - low) * fraction(Noise{}, at);
     auto x = static_cast<float>(threshold);
     if (at % 3 != 0) x = std::nextafter(x, at % 3 == 1 ? 0 : largest);
     const float sign = at % 5 < 2 ? -1 : 1;
@@ -55,19 +66,18 @@ void check_stored(Machine& machine, const Storage& storage, const rounding_cases
   CHECK(test::bits_of(reloaded.read()) == test::bits_of(cases.wanted));
 }
 
-template <int Bits, int Shift>
+template <class Noise>
 void check_bf16() {
-  const auto cases = around_thresholds<lp::bf16, Bits, Shift>();
+  const auto cases = around_thresholds<lp::bf16, Noise>();
   test::everywhere([&](auto& machine) {
     const auto held = machine.template zeros<lp::bf16>(size);
-    check_stored(machine, lp::plain<lp::bf16, lp::addressed_noise<0, Bits, Shift>>{held.data()},
-                 cases);
+    check_stored(machine, lp::plain<lp::bf16, Noise>{held.data()}, cases);
   });
 }
 
-template <class T, int Bits, class Item = T, bool KeepPositive = false>
+template <class T, class Noise, class Item = T, bool KeepPositive = false>
 void check_blocks() {
-  auto cases = around_thresholds<T, Bits, 0>();
+  auto cases = around_thresholds<T, Noise>();
   cases.given[1] = cases.wanted[1] = 0;
   for (size_t at = 0; KeepPositive && at < size; ++at) {
     if (cases.given[at] > 0 && cases.wanted[at] == 0) cases.wanted[at] = test::from_code<T>(1);
@@ -75,8 +85,7 @@ void check_blocks() {
   test::everywhere([&](auto& machine) {
     const auto held = machine.template zeros<Item>(size);
     const auto scales = machine.template zeros<lp::e8m0>(size / 32);
-    using storage =
-        lp::mx<Item, lp::addressed_noise<0, Bits>, lp::scale_rule::round_up, KeepPositive>;
+    using storage = lp::mx<Item, Noise, lp::scale_rule::round_up, KeepPositive>;
     check_stored(machine, storage{held.data(), scales.data()}, cases);
   });
 }
@@ -84,12 +93,33 @@ void check_blocks() {
 }  // namespace
 
 TEST_CASE("bf16 rounds up from its threshold") {
-  check_bf16<16, 0>();
-  check_bf16<12, 4>();
+  check_bf16<lp::addressed_noise<>>();
+  check_bf16<lp::addressed_noise<0, 12, 4>>();
+  check_bf16<lp::lattice_noise<5>>();
 }
 
 TEST_CASE("a block's elements round up from their thresholds") {
-  check_blocks<lp::fp8_e4m3, 16, lp::fp8_e4m3, true>();
-  check_blocks<lp::fp8_e5m2, 8>();
-  check_blocks<lp::fp4_e2m1, 16, lp::fp4x2_e2m1>();
+  check_blocks<lp::fp8_e4m3, lp::addressed_noise<>, lp::fp8_e4m3, true>();
+  check_blocks<lp::fp8_e5m2, lp::addressed_noise<0, 8>>();
+  check_blocks<lp::fp8_e4m3, lp::lattice_noise<1, 12>>();
+  check_blocks<lp::fp4_e2m1, lp::addressed_noise<>, lp::fp4x2_e2m1>();
+}
+
+TEST_CASE("convert and the quantisers take lattice noise") {
+  const lp::lattice_address address{noise.seed, noise.step, noise.stream};
+  const auto cases = around_thresholds<lp::fp8_e4m3, lp::lattice_noise<>>();
+  test::everywhere([&](auto& machine) {
+    const auto given = machine.array(cases.given);
+    const auto converted = machine.template zeros<lp::fp8_e4m3>(size - 7);
+    const auto blocks = machine.template zeros<lp::fp8_e4m3>(size);
+    const auto scales = machine.template zeros<lp::e8m0>(size / 32);
+    test::ok(
+        lp::convert(machine.launcher, lp::shard{given.part(7, size - 7), 7}, converted, address));
+    test::ok(lp::quantize_mx(machine.launcher, given, blocks, scales, address));
+    const auto values = [](const auto& codes) {
+      return std::vector<float>(codes.begin(), codes.end());
+    };
+    CHECK(values(blocks.read()) == cases.wanted);
+    CHECK(values(converted.read()) == std::vector(cases.wanted.begin() + 7, cases.wanted.end()));
+  });
 }

@@ -60,6 +60,13 @@ uint64_t passes(const lp::cpu& cpu) {
   return record.value;
 }
 
+uint64_t packed_passes(const lp::cpu& cpu) {
+  test::digest record;
+  train<optim::recipes::split24_packed<>>(cpu, record);
+  train<optim::recipes::stochastic_packed<float>>(cpu, record);
+  return record.value;
+}
+
 }  // namespace
 
 int main() {
@@ -70,9 +77,12 @@ int main() {
   });
   const uint64_t portable = passes({lp::instruction_set::portable});
   std::printf("%016" PRIx64 " passes\n", portable);
+  const uint64_t packed = packed_passes({lp::instruction_set::portable});
+  std::printf("%016" PRIx64 " packed passes\n", packed);
   for (const lp::instruction_set set : lp::instruction_sets) {
     if (!supported(set)) continue;
     std::fprintf(stderr, "ran %s\n", name(set));
-    if (passes({set}) != portable) std::printf("%s differs\n", name(set));
+    if (passes({set}) != portable || packed_passes({set}) != packed)
+      std::printf("%s differs\n", name(set));
   }
 }

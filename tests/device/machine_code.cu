@@ -40,10 +40,13 @@ struct adamw_collage_light {};
 struct adamw_plain {};
 struct adamw_stochastic {};
 struct adamw_split24_fp8 {};
+struct adamw_split24_packed {};
 struct adamw_stochastic_fp8 {};
+struct adamw_stochastic_packed {};
 struct adamw_stochastic_fp4 {};
 struct cast_fp32_bf16 {};
 struct cast_fp32_bf16_stochastic {};
+struct cast_fp32_bf16_lattice {};
 struct cast_bf16_e4m3 {};
 struct cast_e4m3_bf16 {};
 
@@ -55,9 +58,12 @@ bool instantiate() {
          step<adamw_plain, recipes::plain<>>() && step<adamw_stochastic, recipes::stochastic<>>() &&
          step<adamw_split24_fp8, recipes::split24_fp8<>>() &&
          step<adamw_stochastic_fp8, recipes::stochastic_fp8<>>() &&
+         step<adamw_split24_packed, recipes::split24_packed<>>() &&
+         step<adamw_stochastic_packed, recipes::stochastic_packed<>>() &&
          step<adamw_stochastic_fp4, recipes::stochastic_fp4<>>() &&
          convert<cast_fp32_bf16, float, lp::bf16>() &&
          convert<cast_fp32_bf16_stochastic, float, lp::bf16>(lp::noise_address{}) &&
+         convert<cast_fp32_bf16_lattice, float, lp::bf16>(lp::lattice_address{}) &&
          convert<cast_bf16_e4m3, lp::bf16, lp::fp8_e4m3>(lp::nearest_even, lp::saturate) &&
          convert<cast_e4m3_bf16, lp::fp8_e4m3, lp::bf16>();
 }
@@ -75,6 +81,9 @@ extern "C" {
 __global__ void transform_float(float* x) { transform(x); }
 __global__ void transform_fp16(lp::vec<lp::fp16, 2>* x) { transform(x); }
 __global__ void transform_bf16(lp::vec<lp::bf16, 2>* x) { transform(x); }
+
+__global__ void assembler_divide(float* x) { x[2] = lp::exact::divide(x[0], x[1]); }
+__global__ void assembler_root(float* x) { x[2] = lp::exact::sqrt(x[0]); }
 
 // Twins: the same work with lowprec's types and with CUDA's intrinsics.
 __global__ void ours_scalar(lp::fp16* x, const float* y) {

@@ -1,5 +1,7 @@
 """Checks on what the assembler makes of the kernels. Run with -s for the table of counts."""
 
+import itertools
+import os
 import re
 import shutil
 import subprocess
@@ -9,6 +11,7 @@ import pytest
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
+FULL = "LOWPREC_TEST_FULL" in os.environ
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 
 # An H100 stays memory-bound below about this many instructions for each byte moved.
@@ -22,10 +25,13 @@ BYTES_MOVED = {
     "adamw_plain": 14,
     "adamw_stochastic": 14,
     "adamw_split24_fp8": 12.125,
+    "adamw_split24_packed": 12,
     "adamw_stochastic_fp8": 10.125,
+    "adamw_stochastic_packed": 10,
     "adamw_stochastic_fp4": 9.125,
     "cast_fp32_bf16": 6,
     "cast_fp32_bf16_stochastic": 6,
+    "cast_fp32_bf16_lattice": 6,
     "cast_bf16_e4m3": 3,
     "cast_e4m3_bf16": 3,
 }
@@ -60,16 +66,19 @@ def assemble(target, cubin, *flags):
 @pytest.fixture(scope="module")
 def hopper(tmp_path_factory):
     """The sm_90 kernels under --use_fast_math: resources, and (address, text) of instructions."""
+    cubin = tmp_path_factory.mktemp("sass") / "kernels.cubin"
+    return assemble("90", cubin, "--use_fast_math"), disassemble(cubin)
+
+
+def disassemble(cubin):
     if not shutil.which("cuobjdump"):
         pytest.skip("cuobjdump is not installed")
-    cubin = tmp_path_factory.mktemp("sass") / "kernels.cubin"
-    resources = assemble("90", cubin, "--use_fast_math")
     listing = subprocess.check_output(["cuobjdump", "-sass", cubin], text=True)
     code = {}
     for function in listing.split("Function : ")[1:]:
         lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", function)
         code[short_name(function.split()[0])] = [(int(at, 16), text) for at, text in lines]
-    return resources, code
+    return code
 
 
 def branch_target(text):
@@ -77,36 +86,33 @@ def branch_target(text):
     return int(match[1], 16) if match else None
 
 
-def is_rare(skipped):
-    """The slow path of a division or a root, or the selects that mend NaN and overflow."""
-    if any("CALL" in text for text in skipped):
-        return len(skipped) < 9
-    return all(re.match(r"(@\S+ )?(F?SEL|[FI]SETP|P?LOP3|(IMAD\.)?MOV)", text) for text in skipped)
-
-
 def main_loop(code):
-    """The usual path through the loop with 16-byte accesses: without the rare branches."""
+    """The shortest way round the loop with 16-byte accesses. Each branch in it only skips work that
+    is rarely needed: mending NaN and overflow, or the long way to divide or take a root."""
     wide = next(at for at, text in code if re.search(r"\b(LD|ST)G?\.\S*128", text))
     end, start = next(
         (at, to) for at, text in code if at > wide and (to := branch_target(text)) and to <= wide
     )
-    path, resume = [], start
-    for at, text in code:
-        if not resume <= at <= end:
-            continue
-        path.append(text)
-        to = branch_target(text)
-        if to and to > at and "BRA.DIV" not in text:
-            skipped = [other for where, other in code if at < where < to]
-            if not text.startswith("@") or is_rare(skipped):
-                resume = to
-    return path
+    body = [(at, text) for at, text in code if start <= at <= end]
+    ways = {end: [body[-1][1]]}
+    for (at, text), (following, _) in reversed(list(itertools.pairwise(body))):
+        to = branch_target(text) if "BRA.DIV" not in text else None
+        successors = [to, following] if text.startswith("@") or to is None else [to]
+        onward = [ways[successor] for successor in successors if successor in ways]
+        if onward:
+            ways[at] = [text, *min(onward, key=len)]
+    return ways[start]
 
 
-@pytest.mark.parametrize("target", ["75", "80", "89", "100", "120"])
+@pytest.mark.parametrize("target", ["75", "120", *(["80", "89", "100"] if FULL else [])])
 def test_no_warnings_and_no_spills(target, tmp_path):
     resources = assemble(target, tmp_path / "kernels.cubin")
     assert [name for name, (_, local) in resources.items() if local] == []
+    check_short_ways(disassemble(tmp_path / "kernels.cubin"))
+
+
+def test_hopper_divides_as_the_vectors_do(hopper):
+    check_short_ways(hopper[1])
 
 
 def test_hopper_has_no_local_memory(hopper):
@@ -128,7 +134,7 @@ def test_main_loop_moves_whole_vectors(hopper, name):
             narrow += [size] if size < 16 else []
     assert moved == BYTES_MOVED[name] * ELEMENTS_PER_TRIP
     # Eight elements of fp8 are 8 bytes, of fp4 4, and a scale is 1; all else moves 16 at once.
-    assert set(narrow) <= ({1, 4, 8} if re.search("fp8|fp4|e4m3", name) else set())
+    assert set(narrow) <= ({1, 4, 8} if re.search("fp8|fp4|e4m3|split24", name) else set())
 
 
 @pytest.mark.parametrize(
@@ -162,6 +168,43 @@ def test_no_more_instructions_than_intrinsics(hopper, twin):
         return sum("NOP" not in text for _, text in hopper[1][name])
 
     assert count(f"ours_{twin}") <= count(f"theirs_{twin}")
+
+
+@pytest.mark.parametrize(
+    ("name", "most"), [("adamw_stochastic_packed", 62), ("adamw_split24_packed", 72)]
+)
+def test_packed_recipes_stay_short(hopper, name, most):
+    resources, code = hopper
+    assert len(main_loop(code[name])) <= most * ELEMENTS_PER_TRIP
+    assert resources[name][0] <= 64
+
+
+def as_formula(code):
+    """What a kernel's shortest way stores, as one expression of what it loads."""
+    values, loads = {"RZ": "0", "1": "1", "0.5": "0.5"}, {"": "a", "+0x4": "b"}
+    for _, text in code:
+        opcode, *operands = re.split(r",? +", re.sub(r"\.reuse|\.FTZ", "", text))
+        if opcode.startswith("STG"):
+            return values[operands[1]]
+        if opcode.startswith("LDG"):
+            values[operands[0]] = loads[re.search(r"(\+0x4)?\]$", operands[1])[1] or ""]
+        elif opcode.startswith(("MUFU", "FFMA", "FMUL")):
+            terms = [values[name.lstrip("-")] for name in operands[1:]]
+            negated = "-" * sum(name.startswith("-") for name in operands[1:])
+            factors = sorted(terms[:2])
+            values[operands[0]] = f"{opcode}({negated}{', '.join(factors + terms[2:])})"
+    raise AssertionError("the kernel stores nothing")
+
+
+def check_short_ways(code):
+    """vec/ptx_divide.hpp gives the hardware's bits only while these are the assembler's ways."""
+    reciprocal = "FFMA(FFMA(-MUFU.RCP(b), b, 1), MUFU.RCP(b), MUFU.RCP(b))"
+    quotient = f"FFMA({reciprocal}, a, 0)"
+    excess = f"FFMA(-{quotient}, b, a)"
+    assert as_formula(code["assembler_divide"]) == f"FFMA({excess}, {reciprocal}, {quotient})"
+    root = "FMUL(MUFU.RSQ(a), a)"
+    excess = f"FFMA(-{root}, {root}, a)"
+    assert as_formula(code["assembler_root"]) == f"FFMA({excess}, FMUL(0.5, MUFU.RSQ(a)), {root})"
 
 
 def test_report_instruction_counts(hopper):

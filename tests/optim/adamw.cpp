@@ -26,10 +26,17 @@ test::machine<lp::cpu> this_cpu() { return {{test::tested_instructions(), 1}}; }
 TEST_CASE("every recipe gives the same bits everywhere, and follows AdamW in double") {
   // The root-mean-square error of a weight after these steps, over the rate, that each recipe's
   // digits allow: weights of 2^-6 have 2^-13 between bf16 values, and fp8 moments err by 3%.
-  const std::map<std::string, double> allowed{
-      {"master", 1e-5},        {"split32", 1e-5},        {"collage_plus", 0.01},
-      {"collage_light", 0.01}, {"plain", 0.15},          {"stochastic", 0.2},
-      {"split24_fp8", 0.2},    {"stochastic_fp8", 0.25}, {"stochastic_fp4", 0.7}};
+  const std::map<std::string, double> allowed{{"master", 1e-5},
+                                              {"split32", 1e-5},
+                                              {"collage_plus", 0.01},
+                                              {"collage_light", 0.01},
+                                              {"plain", 0.15},
+                                              {"stochastic", 0.2},
+                                              {"split24_fp8", 0.2},
+                                              {"stochastic_fp8", 0.25},
+                                              {"stochastic_fp4", 0.7},
+                                              {"split24_packed", 0.2},
+                                              {"stochastic_packed", 0.25}};
   const size_t size = test::affordable(25000, 2048) + 45;
   const int steps = test::testing_gpu() ? 3 : 6;
   const optim::adamw options{1e-3, 0.9, 0.99, 1e-8, 0.1};
@@ -188,10 +195,44 @@ TEST_CASE("memory held is what the manual's table says") {
                                             {"plain", 8},
                                             {"stochastic", 8},
                                             {"split24_fp8", 7.0625},
+                                            {"split24_packed", 7},
                                             {"stochastic_fp8", 6.0625},
+                                            {"stochastic_packed", 6},
                                             {"stochastic_fp4", 5.5625}};
   for (const auto& recipe : test::all_recipes<lp::cpu>())
     CHECK(4 + recipe.state_bytes(1024) / 1024.0 == bytes.at(recipe.name));
+}
+
+TEST_CASE("zero gradients take no long way to divide or take a root, on the interpreter" *
+          doctest::skip(ptx_divisions_and_roots == nullptr)) {
+  test::everywhere([&](auto& machine) {
+    for (const auto& recipe : recipes_on(machine)) {
+      INFO(recipe.name);
+      training run(machine, recipe, {random_values<float>(2048, 1)});
+      const uint64_t before = ptx_divisions_and_roots();
+      for (const double gradient : {0.0, 1e-3, 0.0}) run.step({}, constant(2048, gradient));
+      CHECK(ptx_divisions_and_roots() == before);
+    }
+  });
+}
+
+TEST_CASE("under a packed recipe, a gradient that is not finite spoils its own weight alone") {
+  test::everywhere([&](auto& machine) {
+    for (const char* name : {"stochastic_packed", "split24_packed"}) {
+      const fp32_values start{random_values<float>(2100, 1)};
+      training clean(machine, recipe_named(machine, name), start);
+      training spoilt(machine, clean.recipe, start);
+      auto gradients = random_values<lp::bf16>(2100, 2);
+      clean.step({}, gradients);
+      for (size_t at = 0; at < 2100; at += 99)
+        gradients[at] = lp::bf16{at % 2 == 0 ? NAN : -INFINITY};
+      spoilt.step({}, gradients);
+      machine.record(spoilt.state.read());
+      auto wanted = clean.values().weights;
+      for (size_t at = 0; at < 2100; at += 99) wanted[at] = NAN;
+      CHECK(test::bits_of(spoilt.values().weights) == test::bits_of(wanted));
+    }
+  });
 }
 
 TEST_CASE("1 - beta2 is taken in double") {

@@ -96,12 +96,23 @@ struct reference_adamw {
   double first = 0;
   double second = 0;
 
+  struct corrections {
+    double first;
+    double second;
+    corrections(const optim::adamw& options, int step)
+        : first(1 - std::pow(options.beta1, step)), second(1 - std::pow(options.beta2, step)) {}
+  };
+
   void step(const optim::adamw& options, double gradient, int number) {
+    step(options, gradient, corrections(options, number));
+  }
+
+  void step(const optim::adamw& options, double gradient, const corrections& bias) {
     weight *= 1 - options.lr * options.weight_decay;
     first = options.beta1 * first + (1 - options.beta1) * gradient;
     second = options.beta2 * second + (1 - options.beta2) * gradient * gradient;
-    const double first_hat = first / (1 - std::pow(options.beta1, number));
-    const double second_hat = second / (1 - std::pow(options.beta2, number));
+    const double first_hat = first / bias.first;
+    const double second_hat = second / bias.second;
     weight -= options.lr * first_hat / (std::sqrt(second_hat) + options.eps);
   }
 };

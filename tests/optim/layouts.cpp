@@ -1,4 +1,7 @@
 // Version 1 of each recipe's bytes. Stored state must keep its meaning in every release.
+#include <map>
+
+#include "../support/lattice.hpp"
 #include "any_recipe.hpp"
 
 using oracle::value_of;
@@ -72,9 +75,15 @@ test::fp32_values decode(const std::string& recipe, const std::vector<lp::bf16>&
   test::fp32_values held{{visible.begin(), visible.end()}};
   if (recipe == "master") held.weights = in.floats<float>();
   if (recipe == "split32") held.weights = in.plus_remainder<int16_t>(held.weights);
-  if (recipe == "split24_fp8") held.weights = in.plus_remainder<int8_t>(held.weights);
+  if (recipe.rfind("split24", 0) == 0) held.weights = in.plus_remainder<int8_t>(held.weights);
   if (recipe.rfind("collage", 0) == 0) held.weights = in.plus_tail(held.weights);
-  if (recipe.find("_fp") != std::string::npos) {
+  if (recipe.find("_packed") != std::string::npos) {
+    const auto words = in.array<uint16_t>();
+    for (size_t at = 0; at < size; ++at) {
+      held.first[at] = static_cast<float>(oracle::packed_mean(words[at]));
+      held.second[at] = static_cast<float>(std::pow(oracle::packed_root(words[at]), 2));
+    }
+  } else if (recipe.find("_fp") != std::string::npos) {
     held.first =
         in.times_scales(recipe == "stochastic_fp4" ? in.nibbles() : in.floats<lp::fp8_e4m3>());
     held.second = in.times_scales(in.floats<lp::fp8_e4m3>());
@@ -96,14 +105,21 @@ test::fp32_values decode(const std::string& recipe, const std::vector<lp::bf16>&
 // The digests pin what this case and adamw.cpp verify: arithmetic, layout and noise.
 TEST_CASE("each recipe's bytes mean what the manual says, and have not changed") {
   static_assert(optim::state_version == 1);
-  const uint64_t digests[] = {0xBA2DA7E2CB4ED5FB, 0x07EFA18FF680A835, 0x037B8ED972441A4F,
-                              0xA9DE1D4F78B36A87, 0x2A095544BBF3F596, 0xA5BD97AD40E951FA,
-                              0x8D4C8496BD2EA7F9, 0xBD32372EC7BA2F3E, 0xC9010E1152582A17};
+  const std::map<std::string, uint64_t> digests{{"master", 0xBA2DA7E2CB4ED5FB},
+                                                {"split32", 0x07EFA18FF680A835},
+                                                {"collage_plus", 0x037B8ED972441A4F},
+                                                {"collage_light", 0xA9DE1D4F78B36A87},
+                                                {"plain", 0x2A095544BBF3F596},
+                                                {"stochastic", 0xA5BD97AD40E951FA},
+                                                {"split24_fp8", 0x8D4C8496BD2EA7F9},
+                                                {"stochastic_fp8", 0xBD32372EC7BA2F3E},
+                                                {"stochastic_fp4", 0xC9010E1152582A17},
+                                                {"split24_packed", 0xAD51E642629BDD89},
+                                                {"stochastic_packed", 0xBB5A453F5DA13D0D}};
   const auto number = [](uint32_t index) {
     return static_cast<float>(test::scramble(index) >> 12) * 0x1p-19F - 1;
   };
   test::everywhere([&](auto& machine) {
-    const uint64_t* digest = digests;
     for (const auto& recipe : recipes_on(machine)) {
       INFO(recipe.name);
       test::fp32_values start{std::vector<float>(size)};
@@ -120,7 +136,7 @@ TEST_CASE("each recipe's bytes mean what the manual says, and have not changed")
              exported.second == wanted.second));
       test::digest bytes;
       for (const uint64_t word : run.bits()) bytes(word);
-      CHECK(bytes.value == *digest++);
+      CHECK(bytes.value == digests.at(recipe.name));
     }
   });
 }

@@ -135,3 +135,33 @@ TEST_CASE("accumulation keeps micro-batches that bf16 alone would lose") {
           doctest::Approx(0.1).epsilon(0.03));
   });
 }
+
+TEST_CASE("the packed recipes take fp16 and fp32 weights, and SGD and Lion take their names") {
+  namespace recipes = optim::recipes;
+  static_assert(std::is_same_v<recipes::split24_packed<float>, recipes::stochastic_packed<float>>);
+  // A constant gradient of 1 moves each optimizer's weights by this much in three steps.
+  const auto check = [](auto tag, const auto& options, double distance) {
+    using recipe = typename decltype(tag)::type;
+    using weight = typename recipe::weight_type;
+    CHECK(optim::state_bytes<recipe>(1024) == 2048);
+    test::everywhere([&](auto& machine) {
+      const auto weights = machine.array(std::vector<weight>(size, weight{1}));
+      const auto gradients = machine.array(std::vector<weight>(size, weight{1}));
+      const auto state = machine.template zeros<std::byte>(optim::state_bytes<recipe>(size));
+      for (uint64_t step = 1; step <= 3; ++step) {
+        ok(optim::step(machine.launcher, options, optim::tensor<recipe>{weights, gradients, state},
+                       optim::step_control{step}));
+      }
+      machine.record(state.read());
+      const auto moved = machine.record(weights.read());
+      CHECK(std::fabs((1 - std::accumulate(moved.begin(), moved.end(), 0.0) / size) / distance -
+                      1) < 0.02);
+    });
+  };
+  using one_moment = optim::recipe_tag<optim::one_moment<recipes::stochastic_packed<>>>;
+  const optim::adamw adamw{0.01, 0.9, 0.999, 1e-8, 0};
+  check(optim::recipe_tag<recipes::stochastic_packed<lp::fp16>>{}, adamw, 0.03);
+  check(optim::recipe_tag<recipes::stochastic_packed<float>>{}, adamw, 0.03);
+  check(one_moment{}, optim::sgd{0.01, 0.5}, 0.01 * (1 + 1.5 + 1.75));
+  check(one_moment{}, optim::lion{0.01}, 0.03);
+}

@@ -8,6 +8,8 @@
 namespace ptx {
 namespace {
 
+uint64_t divisions_and_roots = 0;
+
 using function = double (*)(double, double, double);
 
 function function_named(const std::string& op) {
@@ -17,6 +19,7 @@ function function_named(const std::string& op) {
   if (op == "div") return [](double a, double b, double) { return a / b; };
   if (op == "rcp") return [](double a, double, double) { return 1 / a; };
   if (op == "sqrt") return [](double a, double, double) { return std::sqrt(a); };
+  if (op == "rsqrt") return [](double a, double, double) { return 1 / std::sqrt(a); };
   if (op == "fma") return [](double a, double b, double c) { return std::fma(a, b, c); };
   if (op == "abs") return [](double a, double, double) { return std::fabs(a); };
   if (op == "neg") return [](double a, double, double) { return -a; };
@@ -73,13 +76,17 @@ action float_action(statement& s) {
       s.opcode != "abs" && s.opcode != "neg" && s.opcode != "copysign" && s.opcode != "max";
   // A product of floats is exact in double, so it can be rounded in any direction.
   const bool truncated_product = s.opcode == "mul" && rounding == "rz" && format.lane_bits == 32;
-  if (rounds && rounding != "rn" && !truncated_product &&
+  // These two start the assembler's own division and root. Here they are correctly rounded.
+  const bool estimate = (s.opcode == "rcp" || s.opcode == "rsqrt") && flushes;
+  if (rounds && rounding != "rn" && !truncated_product && !estimate &&
       s.program->name.find("inexact") == std::string::npos) {
     fail(s.opcode + " without .rn in " + s.program->name);
   }
+  const bool counted = (s.opcode == "div" || s.opcode == "sqrt") && format.lane_bits == 32;
   return assignment(
       s, [=, direction = direction_named(rounding)](uint64_t a, uint64_t b, uint64_t c, uint64_t) {
         const auto flush = [&](double x) { return flushes ? flushed(x) : x; };
+        divisions_and_roots += counted ? 1 : 0;
         uint64_t result = 0;
         for (int lane = 0; lane < format.lanes; ++lane) {
           const double x = compute(flush(format.lane(a, lane)), flush(format.lane(b, lane)),
@@ -91,3 +98,5 @@ action float_action(statement& s) {
 }
 
 }  // namespace ptx
+
+extern "C" uint64_t ptx_divisions_and_roots() { return ptx::divisions_and_roots; }

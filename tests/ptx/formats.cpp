@@ -76,7 +76,10 @@ float_format format_named(const std::string& type) {
   }
   if (type == "f32") {
     return {1, 32, [](uint64_t code) -> double { return same_bits<float>(code); },
-            [](double x, int direction) { return same_bits<uint64_t>(to_float(x, direction)); },
+            [](double x, int direction) -> uint64_t {
+              // A GPU has one NaN, whose rounding as bits would carry into the sign.
+              return std::isnan(x) ? 0x7FFFFFFF : same_bits<uint32_t>(to_float(x, direction));
+            },
             FLT_MAX};
   }
   if (type == "f16" || type == "f16x2") {

@@ -15,6 +15,9 @@
 #include <lowprec/launch/gpu.cuh>
 #endif
 
+// How many `div.rn.f32` and `sqrt.rn.f32` the PTX interpreter has run. A real runtime lacks it.
+extern "C" __attribute__((weak)) uint64_t ptx_divisions_and_roots();
+
 namespace test {
 
 // Memory of the host or the device, with guard bytes that must survive.

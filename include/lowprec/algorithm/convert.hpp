@@ -7,16 +7,18 @@
 namespace lowprec {
 namespace detail {
 
-/// The storage mode for an algorithm's argument: a `noise_address` asks for stochastic rounding.
+/// The storage mode for an algorithm's argument: an address asks for stochastic rounding.
 template <class Mode>
-using storage_mode = stdx::conditional_t<same<Mode, noise_address>, addressed_noise<>, Mode>;
+using storage_mode =
+    stdx::conditional_t<same<Mode, noise_address>, addressed_noise<>,
+                        stdx::conditional_t<same<Mode, lattice_address>, lattice_noise<>, Mode>>;
 
 template <class Mode>
 constexpr noise_address address_in([[maybe_unused]] const Mode& mode) {
   static_assert(!is_stochastic<Mode>,
                 "lowprec: elements must not share noise; round arrays with a noise_address");
-  if constexpr (same<Mode, noise_address>) {
-    return mode;
+  if constexpr (!same<storage_mode<Mode>, Mode>) {
+    return {mode.seed, mode.step, mode.stream};
   } else {
     return {};
   }
@@ -35,6 +37,7 @@ struct convert_rule {
 
 /// Casts each element of an array or `shard` into another array, rounding once. For stochastic
 /// rounding pass a `noise_address` as the mode: element `i` is rounded with `noise_at(address, i)`.
+/// A `lattice_address` does the same with `lattice_at`, which is faster.
 /// The arrays must not overlap, unless they start together and their items have one size.
 template <class Launcher, class From, class To, class Mode = nearest_even_t,
           class Overflow = overflow_t>

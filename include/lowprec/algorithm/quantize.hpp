@@ -1,6 +1,7 @@
 /// \file
 /// Whole arrays to and from the scaled formats. As in convert(), the source may be a `shard`, and a
-/// `noise_address` as the mode asks for stochastic rounding. Scales are in the launcher's memory.
+/// `noise_address` or `lattice_address` as the mode asks for stochastic rounding. Scales are in the
+/// launcher's memory.
 #pragma once
 
 #include <lowprec/algorithm/convert.hpp>

@@ -28,6 +28,7 @@ enum class op : uint8_t {
   word_add,
   word_subtract,
   word_and,
+  word_and_not,
   word_or,
   word_xor,
   word_smaller,

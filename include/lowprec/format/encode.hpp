@@ -29,29 +29,38 @@ LOWPREC_INLINE constexpr Word full_noise(const Mode& mode) {
   }
 }
 
-/// Rounds away the low `Drop` bits of `fixed`, whose sign is the top bit of `bits`.
+/// `fixed`, with the carry that rounds away its low `Drop` bits, which are left as they fall. Its
+/// sign is the top bit of `bits`.
 template <class Unsigned, int Drop, class Word, class Mode>
-LOWPREC_INLINE constexpr Word drop_bits(const Word& fixed, [[maybe_unused]] const Word& bits,
-                                        [[maybe_unused]] const Mode& mode) {
+LOWPREC_INLINE constexpr Word with_carry(const Word& fixed, [[maybe_unused]] const Word& bits,
+                                         [[maybe_unused]] const Mode& mode) {
   [[maybe_unused]] constexpr Unsigned half = Unsigned{1} << (Drop - 1);
   [[maybe_unused]] constexpr Unsigned almost_one = half + (half - 1);
   if constexpr (same<Mode, toward_zero_t>) {
-    return fixed >> Drop;
+    return fixed;
   } else if constexpr (same<Mode, nearest_away_t>) {
-    return (fixed + Word(half)) >> Drop;
+    return fixed + Word(half);
   } else if constexpr (same<Mode, nearest_even_t>) {
-    return (fixed + Word(half - 1) + ((fixed >> Drop) & Word(1U))) >> Drop;
+    return fixed + Word(half - 1) + ((fixed >> Drop) & Word(1U));
   } else if constexpr (same<Mode, to_odd_t>) {
-    return (fixed | ((fixed & Word(almost_one)) + Word(almost_one))) >> Drop;
+    return fixed | ((fixed & Word(almost_one)) + Word(almost_one));
   } else if constexpr (!is_stochastic<Mode>) {
-    return (fixed + if_outward<Mode>(bits, Word(almost_one), Word(0U))) >> Drop;
+    return fixed + if_outward<Mode>(bits, Word(almost_one), Word(0U));
   } else if constexpr (Drop > 32) {
-    return (fixed + (full_noise<Word>(mode) << (Drop - 32))) >> Drop;
-  } else if constexpr (Mode::count >= Drop) {
-    return (fixed + (Word(mode.bits) >> (Mode::count - Drop))) >> Drop;
+    return fixed + (full_noise<Word>(mode) << (Drop - 32));
+  } else if constexpr (Mode::count == Drop) {
+    return fixed + Word(mode.bits);
+  } else if constexpr (Mode::count > Drop) {
+    return fixed + (Word(mode.bits) >> (Mode::count - Drop));
   } else {
-    return (fixed + (Word(mode.bits) << (Drop - Mode::count)) + Word(half >> Mode::count)) >> Drop;
+    return fixed + (Word(mode.bits) << (Drop - Mode::count)) + Word(half >> Mode::count);
   }
+}
+
+/// Rounds away the low `Drop` bits of `fixed`.
+template <class Unsigned, int Drop, class Word, class Mode>
+LOWPREC_INLINE constexpr Word drop_bits(const Word& fixed, const Word& bits, const Mode& mode) {
+  return with_carry<Unsigned, Drop>(fixed, bits, mode) >> Drop;
 }
 
 /// Stochastically rounds away the low `drop` bits, of any number, using all 32 bits of `r`.

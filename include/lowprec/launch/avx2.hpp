@@ -89,6 +89,7 @@ struct avx2 {
     if constexpr (Op == op::word_add) r = _mm256_add_epi32(a, b);
     if constexpr (Op == op::word_subtract) r = _mm256_sub_epi32(a, b);
     if constexpr (Op == op::word_and) r = _mm256_and_si256(a, b);
+    if constexpr (Op == op::word_and_not) r = _mm256_andnot_si256(b, a);
     if constexpr (Op == op::word_or) r = _mm256_or_si256(a, b);
     if constexpr (Op == op::word_xor) r = _mm256_xor_si256(a, b);
     if constexpr (Op == op::word_smaller) r = _mm256_min_epi32(a, b);
@@ -105,6 +106,17 @@ struct avx2 {
                                       int count) {
     const __m256i x = get(in, at);
     put(to_lane(out, at), Left ? _mm256_slli_epi32(x, count) : _mm256_srli_epi32(x, count));
+  }
+
+  LOWPREC_DETAIL_AVX2 static void run(leaf::shift_signed /*tag*/, int at, void* out, const void* in,
+                                      int count) {
+    put(to_lane(out, at), _mm256_srai_epi32(get(in, at), count));
+  }
+
+  /// The low half of each word of `low`, under the high half of that of `high`.
+  LOWPREC_DETAIL_AVX2 static void run(leaf::join_halves /*tag*/, int at, void* out, const void* low,
+                                      const void* high) {
+    put(to_lane(out, at), _mm256_blend_epi16(get(low, at), get(high, at), 0xAA));
   }
 
   template <int LaneBits, int Lanes>
@@ -267,21 +279,36 @@ struct avx2 {
     _mm256_storeu_pd(sums + at, sum);
   }
 
-  /// Four counters side by side, with one register for each of their words. A tile starts at a
-  /// multiple of four counters, so the first word never carries.
+  /// Four counters side by side, with one register for each of their words; then words 0 and 1 of
+  /// all four in `halves[0]`, and the others in `halves[1]`. A tile starts at a multiple of four
+  /// counters, so the first word never carries.
+  template <int Rounds>
+  LOWPREC_DETAIL_AVX2 static void four_blocks(__m256 (&halves)[2], int at, const __m256i& order,
+                                              const philox_block& counter, uint64_t key) {
+    __m256i x[] = {_mm256_add_epi32(splat(counter.words[0] + static_cast<uint32_t>(at / 8)), order),
+                   splat(counter.words[1]), splat(counter.words[2]), splat(counter.words[3])};
+    philox_rounds<0, Rounds>(x, key);
+    halves[0] = _mm256_shuffle_ps(_mm256_castsi256_ps(x[0]), _mm256_castsi256_ps(x[1]), 0x88);
+    halves[1] = _mm256_shuffle_ps(_mm256_castsi256_ps(x[2]), _mm256_castsi256_ps(x[3]), 0x88);
+  }
+
   template <int Rounds>
   LOWPREC_DETAIL_AVX2 static void run(leaf::philox<Rounds> /*tag*/, int at, void* out,
                                       const philox_block& counter, uint64_t key) {
-    __m256i x[] = {_mm256_add_epi32(splat(counter.words[0] + static_cast<uint32_t>(at / 8)),
-                                    _mm256_setr_epi64x(0, 1, 2, 3)),
-                   splat(counter.words[1]), splat(counter.words[2]), splat(counter.words[3])};
-    philox_rounds<0, Rounds>(x, key);
-    const __m256 front =
-        _mm256_shuffle_ps(_mm256_castsi256_ps(x[0]), _mm256_castsi256_ps(x[1]), 0x88);
-    const __m256 back =
-        _mm256_shuffle_ps(_mm256_castsi256_ps(x[2]), _mm256_castsi256_ps(x[3]), 0x88);
-    put_fields(out, at, _mm256_castps_si256(_mm256_permute2f128_ps(front, back, 0x20)));
-    put_fields(out, at + 16, _mm256_castps_si256(_mm256_permute2f128_ps(front, back, 0x31)));
+    __m256 x[2];
+    four_blocks<Rounds>(x, at, _mm256_setr_epi64x(0, 1, 2, 3), counter, key);
+    put_fields(out, at, _mm256_castps_si256(_mm256_permute2f128_ps(x[0], x[1], 0x20)));
+    put_fields(out, at + 16, _mm256_castps_si256(_mm256_permute2f128_ps(x[0], x[1], 0x31)));
+  }
+
+  /// The 16-bit fields of the tile from lane `at`, in the order of its elements.
+  template <int Rounds>
+  LOWPREC_DETAIL_AVX2 static void run(leaf::philox_fields<Rounds> /*tag*/, int at, void* out,
+                                      const philox_block& counter, uint64_t key) {
+    __m256 x[2];
+    four_blocks<Rounds>(x, at, _mm256_setr_epi64x(0, 2, 1, 3), counter, key);
+    put(out, _mm256_castps_si256(_mm256_shuffle_ps(x[0], x[1], 0x88)));
+    put(to_lane(out, width), _mm256_castps_si256(_mm256_shuffle_ps(x[0], x[1], 0xDD)));
   }
 
   /// Widens the 16-bit fields of two counters, whose words alternate.

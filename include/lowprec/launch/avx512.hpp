@@ -61,6 +61,7 @@ struct avx512 {
     if constexpr (Op == op::word_add) r = _mm512_add_epi32(a, b);
     if constexpr (Op == op::word_subtract) r = _mm512_sub_epi32(a, b);
     if constexpr (Op == op::word_and) r = _mm512_and_si512(a, b);
+    if constexpr (Op == op::word_and_not) r = _mm512_andnot_si512(b, a);
     if constexpr (Op == op::word_or) r = _mm512_or_si512(a, b);
     if constexpr (Op == op::word_xor) r = _mm512_xor_si512(a, b);
     if constexpr (Op == op::word_smaller) r = _mm512_min_epi32(a, b);
@@ -80,6 +81,16 @@ struct avx512 {
     const __m512i x = get(in, at);
     const auto bits = static_cast<uint8_t>(count);
     put(out, at, Left ? _mm512_slli_epi32(x, bits) : _mm512_srli_epi32(x, bits));
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::shift_signed /*tag*/, int at, void* out,
+                                        const void* in, int count) {
+    put(out, at, _mm512_srai_epi32(get(in, at), static_cast<uint8_t>(count)));
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::join_halves /*tag*/, int at, void* out,
+                                        const void* low, const void* high) {
+    put(out, at, _mm512_mask_blend_epi16(0xAAAAAAAA, get(low, at), get(high, at)));
   }
 
   template <int LaneBits, int Lanes>
@@ -189,7 +200,7 @@ struct avx512 {
 
   /// Each 128 bits hold one counter, so the result is already in the order of the elements.
   template <int Rounds>
-  LOWPREC_DETAIL_AVX512 static void run(leaf::philox<Rounds> /*tag*/, int at, void* out,
+  LOWPREC_DETAIL_AVX512 static void run(leaf::philox_fields<Rounds> /*tag*/, int at, void* out,
                                         const philox_block& counter, uint64_t key) {
     const auto low = static_cast<long long>(uint64_t{counter.words[1]} << 32 | counter.words[0]);
     const auto high = static_cast<long long>(uint64_t{counter.words[3]} << 32 | counter.words[2]);
@@ -198,6 +209,14 @@ struct avx512 {
         _mm512_mask_blend_epi64(0xAA, _mm512_set1_epi64(low), _mm512_set1_epi64(high)),
         _mm512_setr_epi64(group, 0, group + 1, 0, group + 2, 0, group + 3, 0));
     philox_rounds<0, Rounds>(x, key);
+    put(out, 0, x);
+  }
+
+  template <int Rounds>
+  LOWPREC_DETAIL_AVX512 static void run(leaf::philox<Rounds> /*tag*/, int at, void* out,
+                                        const philox_block& counter, uint64_t key) {
+    __m512i x;
+    run(leaf::philox_fields<Rounds>{}, at, &x, counter, key);
     put(out, at, _mm512_cvtepu16_epi32(_mm512_castsi512_si256(x)));
     put(out, at + width, _mm512_cvtepu16_epi32(_mm512_extracti64x4_epi64(x, 1)));
   }

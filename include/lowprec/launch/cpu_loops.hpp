@@ -12,13 +12,25 @@ inline constexpr int cpu_tile = 32;
 
 // `Build` only keeps apart the symbols of code compiled with different flags.
 
+/// Runs the tiles from `begin`, which starts one, up to `end`.
+template <int Build, int Lanes, bool Whole, class Backend, class Pass, class Accumulators>
+inline LOWPREC_DETAIL_FLATTEN_AGAIN void run_tiles(const Pass& pass, uint64_t begin, uint64_t end,
+                                                   Accumulators& accumulators) {
+  for (uint64_t global = begin; global < end;) {
+    const lattice_tiles<Lanes, Backend> noise(pass.range.noise, global);
+    const uint64_t next_chunk = global - global % chunk_size + chunk_size;
+    for (const uint64_t last = next_chunk < end ? next_chunk : end; global < last;
+         global += Lanes) {
+      pass.template run_tile<Whole>(global, 0, noise, accumulators);
+    }
+  }
+}
+
 /// Handles any range, and so the ragged ends that the vector loops leave.
 template <int Build, class Pass, class Accumulators>
 __attribute__((noinline)) void portable_loop(const Pass& pass, uint64_t begin, uint64_t end,
                                              Accumulators& accumulators) {
-  for (uint64_t global = begin - begin % cpu_tile; global < end; global += cpu_tile) {
-    pass.template run_tile<cpu_tile, false, lanewise>(global, accumulators);
-  }
+  run_tiles<Build, cpu_tile, false, lanewise>(pass, begin - begin % cpu_tile, end, accumulators);
 }
 
 template <int Build, class Backend, class Pass, class Accumulators>
@@ -26,23 +38,25 @@ inline LOWPREC_DETAIL_FLATTEN_AGAIN void vector_loop(const Pass& shared, uint64_
                                                      uint64_t end, Accumulators& accumulators) {
   constexpr int lanes = Pass::granule > Backend::tile ? Pass::granule : Backend::tile;
   const Pass pass = shared;  // No store can alias a local, so its fields stay in registers.
-  for (uint64_t global = begin; global < end; global += lanes) {
-    pass.template run_tile<lanes, true, Backend>(global, accumulators);
-  }
+  run_tiles<Build, lanes, true, Backend>(pass, begin, end, accumulators);
 }
+
+/// NEON widens and narrows in one instruction, so only x86 gains from parting its lanes.
+template <class Backend, class Pass>
+using parted_if_allowed = stdx::conditional_t<Pass::any_lane_order, parted<Backend>, Backend>;
 
 #if LOWPREC_DETAIL_X86
 template <int Build, class Pass, class Accumulators>
 LOWPREC_DETAIL_AVX2 __attribute__((flatten, noinline)) void avx2_loop(const Pass& pass,
                                                                       uint64_t begin, uint64_t end,
                                                                       Accumulators& accumulators) {
-  vector_loop<Build, avx2>(pass, begin, end, accumulators);
+  vector_loop<Build, parted_if_allowed<avx2, Pass>>(pass, begin, end, accumulators);
 }
 
 template <int Build, class Pass, class Accumulators>
 LOWPREC_DETAIL_AVX512 __attribute__((flatten, noinline)) void avx512_loop(
     const Pass& pass, uint64_t begin, uint64_t end, Accumulators& accumulators) {
-  vector_loop<Build, avx512>(pass, begin, end, accumulators);
+  vector_loop<Build, parted_if_allowed<avx512, Pass>>(pass, begin, end, accumulators);
 }
 #elif LOWPREC_DETAIL_ARM
 template <int Build, class Pass, class Accumulators>

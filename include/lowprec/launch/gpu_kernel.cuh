@@ -62,12 +62,13 @@ __device__ __forceinline__ void run_warp(const Pass& pass, uint64_t first_chunk,
   const uint32_t chunk = threadIdx.x / warp_size * uint32_t{chunk_size};
   const uint32_t column = threadIdx.x % warp_size * gpu_tile;
   auto accumulators = start_accumulators<gpu_tile>(totals);
+  const lattice_tiles<gpu_tile> noise(pass.range.noise, start + chunk);
+  uint32_t at = chunk + column;
 #pragma unroll 1
-  for (uint32_t row = 0; row < chunk_size && (Whole || start + chunk + row < pass.end());
-       row += chunk_columns) {
-    pass.template run_tile<gpu_tile, Whole, lanewise>(start + opaque(chunk + column + row),
-                                                      accumulators);
-  }
+  do {
+    pass.template run_tile<Whole>(start, opaque(at), noise, accumulators);
+    at += chunk_columns;
+  } while (at % chunk_size >= chunk_columns && (Whole || start + (at - column) < pass.end()));
   flush_accumulators(accumulators);
 }
 

@@ -4,6 +4,7 @@
 
 #include <lowprec/launch/avx512.hpp>
 #include <lowprec/launch/neon.hpp>
+#include <lowprec/launch/parted.hpp>
 
 namespace lowprec {
 

@@ -59,6 +59,7 @@ struct neon {
     if constexpr (Op == op::word_add) r = vaddq_u32(a, b);
     if constexpr (Op == op::word_subtract) r = vsubq_u32(a, b);
     if constexpr (Op == op::word_and) r = vandq_u32(a, b);
+    if constexpr (Op == op::word_and_not) r = vbicq_u32(a, b);
     if constexpr (Op == op::word_or) r = vorrq_u32(a, b);
     if constexpr (Op == op::word_xor) r = veorq_u32(a, b);
     if constexpr (Op == op::word_smaller)

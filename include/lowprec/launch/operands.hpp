@@ -52,6 +52,7 @@ template <class Storage, use Use>
 struct storage_operand {
   using total_type = no_total;
   static constexpr int granule = Storage::granule;
+  static constexpr bool any_lane_order = ignores_lane_order<Storage>;
   Storage storage;
 
   template <class Visit>
@@ -81,6 +82,7 @@ template <class Total>
 struct reduce_operand {
   using total_type = Total;
   static constexpr int granule = 1;
+  static constexpr bool any_lane_order = false;
   Total* total;
 
   template <class Visit>

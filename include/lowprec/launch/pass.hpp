@@ -16,7 +16,7 @@ struct extent {
 };
 
 /// Launchers deal out work in chunks of this many global indices, and reductions round by them.
-inline constexpr uint64_t chunk_size = 2048;
+inline constexpr uint64_t chunk_size = lattice::size;
 
 /// Within a chunk, element `i` goes to column `i % chunk_columns` of a reduction.
 inline constexpr int chunk_columns = 256;
@@ -111,6 +111,8 @@ struct pass {
   static constexpr int granule = 1 + ((Operands::granule - 1) | ... | 0);
   static_assert(granule <= 32 && (granule & (granule - 1)) == 0,
                 "lowprec: a granule is a power of two up to 32");
+  static constexpr bool any_lane_order =
+      (ignores_lane_order<Rule> && ... && Operands::any_lane_order);
 
   extent range;
   Rule rule;
@@ -132,9 +134,16 @@ struct pass {
     }
   }
 
-  template <int N, bool Whole, class Backend, class Accumulators>
-  LOWPREC_INLINE void run_tile(uint64_t global, Accumulators& accumulators) const {
-    tile<N, Whole, Backend> place{static_cast<int64_t>(global - range.offset), global, range.noise};
+  /// Runs the tile at the global index `start + ahead`. Given in two parts, the work on the first
+  /// stays outside a GPU's loop.
+  template <bool Whole, int N, class Backend, class Accumulators>
+  LOWPREC_INLINE void run_tile(uint64_t start, uint32_t ahead,
+                               const lattice_tiles<N, Backend>& noise,
+                               Accumulators& accumulators) const {
+    const uint64_t global = start + ahead;
+    tile<N, Whole, Backend> place{static_cast<int64_t>(start - range.offset + ahead), global,
+                                  range.noise};
+    place.shared_lattice = &noise;
     if constexpr (!Whole) {
       const auto lanes_before = [&](uint64_t bound) {
         return bound <= global ? 0 : (bound - global < N ? static_cast<int>(bound - global) : N);

@@ -46,4 +46,7 @@ struct pair {
   }
 };
 
+template <class Item>
+inline constexpr bool ignores_lane_order<pair<Item>> = detail::holds_bf16<Item>;
+
 }  // namespace lowprec

@@ -22,6 +22,10 @@ inline constexpr int elements_per_item = bit_count<Item> / stored_bits<Item>;
 template <class Item>
 inline constexpr int granule_of = stored_bits<Item> == 4 ? 2 : 1;
 
+/// fp16 has conversions of its own, which keep lanes in order.
+template <class Item>
+inline constexpr bool holds_bf16 = same<element_of<Item>, bf16>;
+
 /// Rounds floats into an array of any real type, and returns them as stored.
 template <class Mode = nearest_even_t, class Overflow = overflow_t, class Tile, class Item>
 LOWPREC_INLINE auto store_rounded(const Tile& tile, Item* array, const typename Tile::floats& x) {
@@ -74,7 +78,7 @@ struct elements {
   }
 };
 
-/// One array, rounded in `Mode`; `addressed_noise` makes it stochastic. A const `Item` only loads.
+/// One array, rounded in `Mode`; which noise makes stochastic. A const `Item` only loads.
 template <class Item, class Mode = nearest_even_t, class Overflow = overflow_t>
 struct plain {
   using item_type = Item;                                   ///< What the model reads.
@@ -103,6 +107,11 @@ struct plain {
   template <class Tile>
   LOWPREC_INLINE void resynchronize(const Tile& /*tile*/) const {}
 };
+
+template <class Item, class Mode, class Overflow>
+inline constexpr bool ignores_lane_order<plain<Item, Mode, Overflow>> = detail::holds_bf16<Item>;
+template <class Item>
+inline constexpr bool ignores_lane_order<elements<Item>> = detail::holds_bf16<Item>;
 
 /// An fp32 master, and a copy for the model that is rounded in `Mode` and never read back.
 template <class Item, class Mode = nearest_even_t>

@@ -37,10 +37,15 @@ struct split {
     using namespace detail;
     using words = typename Tile::words;
     const words high = word_of(cast<float>(tile.load(head)));
-    const words magnitude = high & words(~sign_bit<float>);
-    // A head that was overwritten with zero must not borrow from its sign.
-    const words rest = larger(word_of(tile.load(remainder)) << dropped_bits, words(0U) - magnitude);
-    return float_of(if_less(magnitude, words(infinity_bits<float>), high + rest, high));
+    const words rest = word_of(tile.load(remainder)) << dropped_bits;
+    auto value = float_of(high + rest);
+    // A head that was overwritten with zero must not borrow from its sign, which makes a NaN here.
+    if (any_may_reach(huge, value)) {
+      const words magnitude = high & words(~sign_bit<float>);
+      value = float_of(if_less(magnitude, words(infinity_bits<float>),
+                               high + larger(rest, words(0U) - magnitude), high));
+    }
+    return value;
   }
 
   /// Splits and writes them; returns them as stored.
@@ -52,18 +57,16 @@ struct split {
     constexpr uint32_t first_to_overflow = infinity_bits<float> - half;
     words bits = word_of(x);
     if constexpr (dropped_bits > 0) {
-      bits = encode<format<8, 23 - dropped_bits>, formats::fp32, in_range_t>(bits,
-                                                                             tile.rounding(Mode{}))
-             << dropped_bits;
+      bits = with_carry<uint32_t, dropped_bits>(bits, bits, tile.rounding(Mode{}));
     }
-    if (any_reaches(x, first_to_overflow - 0x100)) {
+    if (any_may_reach(huge, x)) {
       const words infinite = (bits & words(sign_bit<float>)) | words(infinity_bits<float>);
       bits = if_less(bits & words(~sign_bit<float>), words(first_to_overflow), bits, infinite);
       bits = word_of(select(isnan(x), float_of(0x7FFF0000U), float_of(bits)));
     }
     tile.store(head, from_fields<bf16>(bits + words(half)));
     tile.store(remainder, from_fields<Remainder, dropped_bits>(bits));
-    return float_of(bits);
+    return float_of(bits & words(~0U << dropped_bits));
   }
 
   /// A remainder counts in its head's last place, so any remainder fits any head.
@@ -71,7 +74,11 @@ struct split {
   LOWPREC_INLINE void resynchronize(const Tile& /*tile*/) const {}
 
  private:
+  static constexpr float huge = 0x1p63F;
   static constexpr int dropped_bits = 16 - detail::bit_count<Remainder>;
 };
+
+template <class Remainder, class Mode, class Item>
+inline constexpr bool ignores_lane_order<split<Remainder, Mode, Item>> = true;
 
 }  // namespace lowprec

@@ -2,11 +2,17 @@
 /// A tile: the adjacent elements of a tensor that one thread handles at once.
 #pragma once
 
-#include <lowprec/random/noise.hpp>
+#include <lowprec/random/lattice.hpp>
 #include <lowprec/vec/math.hpp>
 #include <lowprec/vec/memory.hpp>
 
 namespace lowprec {
+
+/// Specialise this as true for a rule that treats every lane alike, and never reads a vector's
+/// memory. If it holds for a pass's storages too, which it does for lowprec's bf16 ones, the CPU
+/// launcher keeps even and odd elements in separate registers. That is faster, with the same bits.
+template <class RuleOrStorage>
+inline constexpr bool ignores_lane_order = false;
 
 /// `N` elements whose global index starts at a multiple of `N`. If `Whole`, all of them exist, and
 /// on the GPU each array is aligned for them.
@@ -22,6 +28,8 @@ struct tile {
   noise_address noise;  ///< For storages that round stochastically.
   int first = 0;        ///< The first lane that exists.
   int last = N;         ///< One past the last lane that exists.
+  /// The lattice of this tile's chunk at `noise`, if it has been worked out already.
+  const lattice_tiles<N, Backend>* shared_lattice = nullptr;
 
   /// Whether a lane exists.
   [[nodiscard]] LOWPREC_INLINE bool has(int lane) const {
@@ -73,6 +81,14 @@ struct tile {
     if constexpr (Shift > 0) bits = bits >> Shift;
     if constexpr (Bits + Shift < 16) bits = bits & words((1U << Bits) - 1);
     return {bits};
+  }
+
+  /// \copydoc rounding()
+  template <int Draw, int Bits>
+  [[nodiscard]] LOWPREC_INLINE random_bits<words, Bits> rounding(
+      lattice_noise<Draw, Bits> /*mode*/) const {
+    if (shared_lattice != nullptr) return shared_lattice->template at<Draw, Bits>(global);
+    return lattice_lanes<N, Draw, Bits, Backend>(noise, global);
   }
 };
 

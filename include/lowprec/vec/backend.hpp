@@ -14,6 +14,15 @@ struct lanewise {};
 template <class Backend>
 inline constexpr bool is_simd = !same<Backend, lanewise>;
 
+template <class Base>
+struct parted;
+
+/// Whether 32-bit lanes lie in pairs of registers, the even lanes in one and the odd in the next.
+template <class Backend>
+inline constexpr bool is_parted = false;
+template <class Base>
+inline constexpr bool is_parted<parted<Base>> = true;
+
 /// Calls a back end's leaf on each run of `Step` lanes. Recursion unrolls it on any compiler.
 LOWPREC_DETAIL_ANY_CALLEE
 template <class Leaf, class Backend, int N, int Step, int At = 0, class... Arguments>
@@ -47,6 +56,12 @@ struct any_negative {};
 struct add_products {};
 template <int Rounds>
 struct philox {};
+struct top_halves {};
+// What `parted` needs of the back end below it.
+struct shift_signed {};
+struct join_halves {};
+template <int Rounds>
+struct philox_fields {};
 }  // namespace leaf
 
 /// Whether a back end has a conversion. Generic code stands in for those that it lacks.

@@ -53,10 +53,7 @@ LOWPREC_INLINE vec<float, N, Backend> tame_nans(vec<float, N, Backend> x) {
   if constexpr (is_simd<Backend>) {
     for_each_register<leaf::tame_nans, Backend, N, Backend::tile>(x.data());
   } else {
-    bool found = false;
-    LOWPREC_DETAIL_UNROLL
-    for (int lane = 0; lane < N; lane += 2) found |= compare<op::unordered>(x[lane], x[lane + 1]);
-    if (__builtin_expect(found, false)) {
+    if (__builtin_expect(any_nan(x), false)) {
       LOWPREC_DETAIL_UNROLL
       for (int lane = 0; lane < N; ++lane)
         x[lane] = exact::isnan(x[lane]) ? float_of(0x7FFF0000U) : x[lane];
@@ -85,6 +82,9 @@ LOWPREC_INLINE rounded<To, N, Backend> round_floats(const vec<float, N, Backend>
     }
     const auto narrow = from_fields<To>(codes);
     return {narrow, to_floats(narrow)};
+  } else if constexpr (by_words && same<To, bf16> && same<Overflow, in_range_t>) {
+    const auto sum = with_carry<uint32_t, 16>(word_of(x), word_of(x), mode);
+    return {from_fields<To>(sum), float_of(sum & words<N, Backend>(0xFFFF0000U))};
   } else if constexpr (is_simd<Backend> && !by_leaf) {
     const auto codes = encode<format, formats::fp32, Overflow>(word_of(x), mode);
     return {from_words<To>(codes), float_of(decode<format>(codes))};

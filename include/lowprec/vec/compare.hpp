@@ -46,6 +46,14 @@ LOWPREC_INLINE lane_mask<N, Backend> where_less(const words<N, Backend>& a,
   return {if_less(a, b, words<N, Backend>(~0U), words<N, Backend>(0U))};
 }
 
+/// Whether any word of one register has its top bit set. That must be rare.
+template <class Backend>
+LOWPREC_INLINE bool any_negative(const words<Backend::width, Backend>& x) {
+  bool found = false;
+  Backend::run(leaf::any_negative{}, 0, &found, x.data());
+  return __builtin_expect(found, false);
+}
+
 }  // namespace detail
 
 /// \name Comparison of vectors
@@ -132,15 +140,14 @@ LOWPREC_INLINE auto select(const lane_mask<N, Backend>& mask, const A& yes, cons
 template <int N, class Backend>
 LOWPREC_INLINE bool any(const lane_mask<N, Backend>& mask) {
   using namespace detail;
-  bool found = false;
   if constexpr (is_simd<Backend>) {
-    const auto folded = fold_registers<op::word_or, N, Backend>(mask.words.data());
-    Backend::run(leaf::any_negative{}, 0, &found, folded.data());
+    return any_negative(fold_registers<op::word_or, N, Backend>(mask.words.data()));
   } else {
+    bool found = false;
     LOWPREC_DETAIL_UNROLL
     for (int lane = 0; lane < N; ++lane) found |= mask[lane];
+    return __builtin_expect(found, false);
   }
-  return __builtin_expect(found, false);
 }
 
 namespace detail {
@@ -163,14 +170,34 @@ LOWPREC_INLINE uint32_t largest_magnitude_in(const vec<float, N, Backend>& x, in
   return largest;
 }
 
-/// Whether any lane is NaN, or has a magnitude whose bits are `limit` or more. That must be rare.
-template <int N, class Backend>
-LOWPREC_INLINE bool any_reaches(const vec<float, N, Backend>& x, uint32_t limit) {
-  if constexpr (is_simd<Backend>) {
-    return any(where_less({limit - 1},
-                          fold_registers<op::word_larger, N, Backend>(float_magnitudes(x).data())));
+/// `sum`, plus the squares of the registers of `x`; or of its lanes, if `sum` is a scalar.
+template <int At = 0, class Sum, int N, class Backend>
+LOWPREC_INLINE Sum plus_squares(const Sum& sum, const vec<float, N, Backend>& x) {
+  if constexpr (At == N) {
+    return sum;
+  } else if constexpr (is_simd<Backend>) {
+    Sum part;
+    Backend::run(leaf::copy<32, Backend::width>{}, 0, part.data(), x.data() + At);
+    return plus_squares<At + Backend::width>(compute<op::fma>(part, part, sum), x);
   } else {
-    return __builtin_expect(largest_magnitude_in<N>(x) >= limit, false);
+    return plus_squares<At + 1>(compute<op::fma>(x[At], x[At], sum), x);
+  }
+}
+
+/// Whether any lane is NaN, or reaches in magnitude a limit whose square is finite. That must be
+/// rare. It takes one instruction a register, and may also be true for lanes that only come near.
+template <int N, class Backend, class... Others>
+LOWPREC_INLINE bool any_may_reach(float limit, const vec<float, N, Backend>& x,
+                                  const Others&... others) {
+  if constexpr (is_simd<Backend>) {
+    using floats = vec<float, Backend::width, Backend>;
+    floats sum = plus_squares(floats(-limit * limit), x);
+    ((sum = plus_squares(sum, others)), ...);
+    return any_negative((!(sum < 0.0F)).words);
+  } else {
+    float sum = plus_squares(-limit * limit, x);
+    ((sum = plus_squares(sum, others)), ...);
+    return __builtin_expect(!compare<op::less>(sum, 0.0F), false);
   }
 }
 

@@ -93,8 +93,12 @@ LOWPREC_INLINE void copy_vector(void* to, const void* from) {
   if constexpr (is_simd<backend> && sizeof(element) <= 4) {
     // In the pieces that the conversions read and write, so that compilers drop the copy.
     constexpr int bits = lane_bits<element>;
-    constexpr int read =
-        bits == 8 && converts<backend, leaf::to_floats<element>> ? 16 : backend::width;
+    static_assert(!is_parted<backend> || bits < 32,
+                  "lowprec: a storage that ignores_lane_order has items of at most 16 bits");
+    constexpr int read = is_parted<backend> || same<element, uint16_t> ? 2 * backend::width
+                         : bits == 8 && converts<backend, leaf::to_floats<element>>
+                             ? 16
+                             : backend::width;
     constexpr int filling = backend::width * 32 / bits;
     constexpr int lanes = Load ? read : (filling < backend::tile ? filling : backend::tile);
     for_each_register<leaf::copy<lane_bits<element>, lanes>, backend, Vector::size, lanes>(to,

@@ -108,7 +108,7 @@ class vec {
     if constexpr (packed) {
       return T::from_bits(static_cast<uint8_t>(items_.values[lane / 2] >> (lane % 2 * 4)));
     } else {
-      return items_.values[lane];
+      return items_.values[slot(lane)];
     }
   }
 
@@ -117,7 +117,7 @@ class vec {
     if constexpr (packed) {
       return static_cast<const vec&>(*this)[lane];
     } else {
-      return items_.values[lane];
+      return items_.values[slot(lane)];
     }
   }
 
@@ -128,7 +128,7 @@ class vec {
       items_.values[lane / 2] =
           static_cast<uint8_t>((items_.values[lane / 2] & (0xF0 >> shift)) | value.bits() << shift);
     } else {
-      items_.values[lane] = value;
+      items_.values[slot(lane)] = value;
     }
   }
 
@@ -138,6 +138,15 @@ class vec {
   [[nodiscard]] LOWPREC_INLINE constexpr const item* data() const { return items_.values; }
 
  private:
+  LOWPREC_INLINE static constexpr int slot(int lane) {
+    if constexpr (detail::is_parted<Backend> && sizeof(T) == 4) {
+      constexpr int group = 2 * Backend::width;
+      return lane - lane % group + lane % 2 * Backend::width + lane % group / 2;
+    } else {
+      return lane;
+    }
+  }
+
   /// Like set(), but never reads a byte that has not been written.
   LOWPREC_INLINE constexpr void set_in_order(int lane, T value) {
     if constexpr (packed) {

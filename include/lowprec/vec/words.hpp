@@ -4,7 +4,7 @@
 #pragma once
 
 #include <lowprec/format/compare.hpp>
-#include <lowprec/vec/vec.hpp>
+#include <lowprec/vec/ptx_divide.hpp>
 
 namespace lowprec::detail {
 
@@ -19,6 +19,7 @@ LOWPREC_INLINE uint32_t word_operation(uint32_t a, uint32_t b, uint32_t c = 0, u
   if constexpr (Op == op::word_add) return a + b;
   if constexpr (Op == op::word_subtract) return a - b;
   if constexpr (Op == op::word_and) return a & b;
+  if constexpr (Op == op::word_and_not) return a & ~b;
   if constexpr (Op == op::word_or) return a | b;
   if constexpr (Op == op::word_xor) return a ^ b;
   if constexpr (Op == op::word_smaller) return smaller(a, b);
@@ -53,7 +54,16 @@ LOWPREC_INLINE auto each_lane(const vec<T, N, Backend>& a, const Rest&... rest) 
 
 template <op Op, class T, int N, class Backend, class... Rest, require<is_native_float<T>> = 0>
 LOWPREC_INLINE vec<T, N, Backend> compute(const vec<T, N, Backend>& a, const Rest&... rest) {
-  return each_lane<Op>(a, rest...);
+  if constexpr (ptx_shares_test<Op, T, N>) {
+    vec<T, N, Backend> result;
+    if (__builtin_expect(!ptx_short_way(result, a, rest...), false)) {
+      LOWPREC_DETAIL_UNROLL
+      for (int lane = 0; lane < N; ++lane) result[lane] = compute<Op>(a[lane], rest[lane]...);
+    }
+    return result;
+  } else {
+    return each_lane<Op>(a, rest...);
+  }
 }
 
 template <bool Left, int N, class Backend>
@@ -93,6 +103,19 @@ LOWPREC_INLINE auto shift_left(const words<N, Backend>& a, const words<N, Backen
 template <int N, class Backend>
 LOWPREC_INLINE auto shift_right(const words<N, Backend>& a, const words<N, Backend>& count) {
   return each_lane<op::word_shift_right>(a, count);
+}
+
+/// `x & mask`, to be shifted and added. A GPU does those two in one instruction, but only if the
+/// compiler cannot move the mask between them.
+template <int N, class Backend>
+LOWPREC_INLINE words<N, Backend> masked_first(words<N, Backend> x, uint32_t mask) {
+#if LOWPREC_DETAIL_GPU
+  LOWPREC_DETAIL_UNROLL
+  for (int lane = 0; lane < N; ++lane) asm("and.b32 %0, %0, %1;" : "+r"(x[lane]) : "r"(mask));
+  return x;
+#else
+  return each_lane<op::word_and>(x, words<N, Backend>(mask));
+#endif
 }
 
 /// Combines the registers of a run of `Lanes` words into one.
@@ -180,16 +203,40 @@ LOWPREC_INLINE vec<T, N, Backend> from_fields(const words<N, Backend>& x) {
     return copy_bits<vec<T, N>>(packed);
   }
 #endif
-  words<N, Backend> fields = x;
-  if constexpr (Shift > 0) fields = shift_all<false>(fields, Shift);
-  if constexpr (Shift + bits < 32)
-    fields = each_lane<op::word_and>(fields, words<N, Backend>((1U << bits) - 1));
-  return from_words<T>(fields);
+  if constexpr (bits == 16 && Shift == 16 && converts<Backend, leaf::top_halves>) {
+    vec<T, N, Backend> result;
+    for_each_register<leaf::top_halves, Backend, N, 2 * Backend::width>(result.data(), x.data());
+    return result;
+  } else {
+    words<N, Backend> fields = x;
+    if constexpr (Shift > 0) fields = shift_all<false>(fields, Shift);
+    if constexpr (Shift + bits < 32)
+      fields = each_lane<op::word_and>(fields, words<N, Backend>((1U << bits) - 1));
+    return from_words<T>(fields);
+  }
 }
 
 template <int N, class Backend>
 LOWPREC_INLINE vec<float, N, Backend> float_of(const words<N, Backend>& x) {
   return from_words<float>(x);
+}
+
+/// The memory of a vector as that of another, which may be longer by a lane: to work on two 16-bit
+/// lanes in each word. The vectors' lanes then have no common order.
+template <class To, class From>
+LOWPREC_INLINE To regrouped(const From& from) {
+  using backend = typename To::backend_type;
+  if constexpr (is_simd<backend>) {
+    To to;
+    for_each_register<leaf::copy<32, backend::width>, backend, sizeof(To) / 4, backend::width>(
+        to.data(), from.data());
+    return to;
+  } else {
+    To to{};
+    LOWPREC_DETAIL_MEMCPY(static_cast<void*>(to.data()), from.data(),
+                          sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+    return to;
+  }
 }
 
 /// Lanes `2 * pair` and `2 * pair + 1` of a narrow type as the GPU packs them.

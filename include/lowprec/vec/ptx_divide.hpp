@@ -1,0 +1,74 @@
+/// \file
+/// Division and square root of several floats on the GPU, with one test and branch for them all.
+///
+/// The assembler expands `div.rn` and `sqrt.rn` into a short sequence, and a branch for each
+/// element to a long one. A zero takes the long one, and its whole warp with it. These are the same
+/// short sequences, instruction for instruction, and so give the same bits; but they take zeros
+/// too.
+#pragma once
+
+#include <lowprec/vec/lane_tests.hpp>
+
+namespace lowprec::detail {
+
+/// Whether `Op` on `N` lanes of `T` is done here. Fewer lanes do not repay the shared test.
+template <op Op, class T, int N>
+inline constexpr bool ptx_shares_test = gpu_arch > 0 && same<T, float>&& N >= 4 &&
+                                        (Op == op::divide || Op == op::sqrt);
+
+/// False if an operand is outside the range of the short sequence: a divisor that is negative or
+/// above 2^24, a dividend that is not zero but below 2^-100, or a result that is not finite.
+template <int N>
+LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& a,
+                                  const vec<float, N>& b);
+
+/// The same for a root, whose operand must be +0, or finite and at least 2^-101.
+template <int N>
+LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& x);
+
+#if LOWPREC_DETAIL_GPU
+
+// `-x` would flush a subnormal under --use_fast_math.
+LOWPREC_INLINE float ptx_negated(float x) {
+  asm("neg.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+template <int N>
+LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& a,
+                                  const vec<float, N>& b) {
+  const bool outside = any_tiny(a, word_of(0x1p-100F)) | (largest_bits(b) > word_of(0x1p24F));
+  LOWPREC_DETAIL_UNROLL
+  for (int lane = 0; lane < N; ++lane) {
+    float estimate;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(b[lane]));
+    const float reciprocal =
+        exact::fma(estimate, exact::fma(ptx_negated(b[lane]), estimate, 1.0F), estimate);
+    const float quotient = exact::multiply(a[lane], reciprocal);
+    // The remainder is negated twice, which keeps the sign of a zero.
+    const float excess = exact::fma(b[lane], quotient, ptx_negated(a[lane]));
+    result[lane] = exact::fma(ptx_negated(reciprocal), excess, quotient);
+  }
+  // An overflow on the way, or a divisor that is zero or subnormal, ends in NaN.
+  return !(outside | any_nan(result));
+}
+
+template <int N>
+LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& x) {
+  uint32_t least = ~0U;  // Less one, so that zero is last.
+  LOWPREC_DETAIL_UNROLL
+  for (int lane = 0; lane < N; ++lane) {
+    // The addend keeps the estimate of zero finite, and is too small to change any other operand.
+    float estimate;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(exact::add(x[lane], 0x1p-126F)));
+    const float root = exact::multiply(x[lane], estimate);
+    result[lane] = exact::fma(exact::fma(ptx_negated(root), root, x[lane]),
+                              exact::multiply(estimate, 0.5F), root);
+    least = ::umin(least, word_of(x[lane]) - 1);
+  }
+  return (least >= word_of(0x1p-101F) - 1) & (largest_bits(x) < infinity_bits<float>);
+}
+
+#endif
+
+}  // namespace lowprec::detail
