@@ -12,7 +12,8 @@ namespace lowprec_torch {
 template <class T>
 std::string dtype_name() {
   if (std::is_same_v<T, float>) return "float32";
-  if (std::is_same_v<T, lp::bf16>) return "bfloat16";
+  // Every packed word is a finite bf16, and collectives take no 16-bit integers.
+  if (std::is_same_v<T, lp::bf16> || std::is_same_v<T, uint16_t>) return "bfloat16";
   if (std::is_same_v<T, lp::fp16>) return "float16";
   return sizeof(T) == 2 ? "int16" : "uint8";
 }
@@ -107,7 +108,9 @@ void add_kernels(kernel_table& table, const char* optimizer) {
   add("collage_plus", optim::recipe_tag<recipes::collage_plus<lp::fp16>>{});
   add("collage_light", optim::recipe_tag<recipes::collage_light<lp::fp16>>{});
   add("stochastic", optim::recipe_tag<recipes::stochastic<lp::fp16>>{});
+  add("stochastic_packed", optim::recipe_tag<recipes::stochastic_packed<lp::fp16>>{});
   add("plain", optim::recipe_tag<recipes::plain<float>>{});
+  add("stochastic_packed", optim::recipe_tag<recipes::stochastic_packed<float>>{});
 }
 
 }  // namespace lowprec_torch

@@ -18,7 +18,7 @@ class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
         torch.manual_seed(0)
-        shapes = [(7, 64), (1, 32), (5, 3), (11,), (4, 96)]
+        shapes = [(7, 64), (1, 32), (5, 3), (11,), (4, 96), (7, 5), (13,)]
         self.weights = torch.nn.ParameterList(torch.randn(shape).bfloat16() for shape in shapes)
 
     def forward(self, seed):
@@ -29,7 +29,11 @@ class Model(torch.nn.Module):
 
 def optimizer_for(model):
     weights = list(model.parameters())
-    groups = [{"params": weights[:4]}, {"params": weights[4:], "recipe": "split24_fp8"}]
+    groups = [
+        {"params": weights[:4]},
+        {"params": weights[4:5], "recipe": "split24_fp8"},
+        {"params": weights[5:], "recipe": "split24_packed"},
+    ]
     return AdamW(groups, lr=0.01, recipe="stochastic_fp4", max_grad_norm=5)
 
 

@@ -173,6 +173,35 @@ def test_mixed_dtypes_and_recipes_and_the_fallback():
     assert [sum(s) / p.numel() for s, p in zip(state, params, strict=True)] == [1.5625, 4, 8, 12]
 
 
+@pytest.mark.parametrize("kind", [AdamW, SGD, Lion])
+@pytest.mark.parametrize(
+    ("recipe", "dtype", "state_bytes"),
+    [
+        ("stochastic_packed", torch.bfloat16, 2),
+        ("stochastic_packed", torch.float16, 2),
+        ("stochastic_packed", torch.float32, 2),
+        ("split24_packed", torch.bfloat16, 3),
+        ("split24_packed", torch.float32, 2),
+    ],
+)
+def test_packed_recipes_take_any_shape_and_follow_fp32(kind, recipe, dtype, state_bytes):
+    def model(dtype):
+        params = parameters(dtype, shapes=[(40, 7, 3, 3), (1001,), (), (0, 3)])
+        params[0] = params[0].detach().to(memory_format=torch.channels_last).requires_grad_()
+        return params
+
+    def flat(params):
+        return torch.cat([p.detach().float().flatten() for p in params])
+
+    ours = kind(model(dtype), lr=0.1, recipe=recipe)
+    for p in train(ours, range(4)):
+        held = sum(array.nbytes for name, array in ours.state[p].items() if name != "step")
+        assert held == state_bytes * p.numel()
+    exact = flat(train(kind(model(torch.float32), lr=0.1, recipe="master"), range(4)))
+    error = flat(ours.param_groups[0]["params"]) - exact
+    assert error.norm() < 0.1 * (exact - flat(model(dtype))).norm()
+
+
 def test_tensor_rate_closure_and_channels_last():
     def run(rate, layout):
         (p,) = parameters(shapes=[(4, 8, 2, 2)])

@@ -24,7 +24,9 @@ _ARRAYS = {
     "plain": ("first", "second"),
     "stochastic": ("first", "second"),
     "split24_fp8": ("remainder", *_BLOCKS),
+    "split24_packed": ("remainder", "moments"),
     "stochastic_fp8": _BLOCKS,
+    "stochastic_packed": ("moments",),
     "stochastic_fp4": _BLOCKS,
 }
 RECIPES = tuple(_ARRAYS)
@@ -71,7 +73,7 @@ def _recipe_for(parameter: Tensor, recipe: str) -> str:
     if recipe not in RECIPES:
         raise ValueError(f"unknown recipe {recipe!r}; choose from {', '.join(RECIPES)}")
     if parameter.dtype == torch.float32:
-        return "plain"
+        return "stochastic_packed" if recipe.endswith("_packed") else "plain"
     # Any mesh cuts between rows, so rows of whole blocks make the mesh irrelevant.
     suits_blocks = parameter.is_contiguous() and math.prod(parameter.shape[1:]) % _BLOCK == 0
     return recipe if suits_blocks else _WITHOUT_BLOCKS.get(recipe, recipe)
@@ -104,7 +106,10 @@ class Held:
         if not _is_dense(local(parameter)):
             raise ValueError("a parameter must be dense in memory; this one is a strided view")
         arrays = {
-            name: (getattr(torch, item), per_item)
+            name if optimizer == "adamw" or name != "moments" else "first": (
+                getattr(torch, item),
+                per_item,
+            )
             for name, (item, per_item) in zip(_ARRAYS[actual], kernels.layout, strict=False)
         }
         return cls(parameter, position, actual, kernels, *_sharding(parameter), arrays)
