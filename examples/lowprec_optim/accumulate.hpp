@@ -26,10 +26,17 @@ namespace detail {
 struct accumulate_rule {
   micro_step micro;
   const step_control* stored;
+  static constexpr bool refuses_overlap = true;
+
+  [[nodiscard]] bool sets_noise() const { return stored != nullptr; }
+
+  LOWPREC_INLINE void address(const step_control& control, noise_address& noise) const {
+    control.address(noise);
+    noise.step = noise.step * micro.count + micro.index;
+  }
 
   LOWPREC_INLINE bool prepare(noise_address& noise) const {
-    if (stored != nullptr) stored->address(noise);
-    noise.step = noise.step * micro.count + micro.index;
+    if (stored != nullptr) address(*stored, noise);
     return true;
   }
 
@@ -51,11 +58,11 @@ status accumulate(const Launcher& launcher, const Storage& sum, uint64_t size,
   if (gradients.size() != size) return status("gradients: their length differs from the sum's");
   if (micro.index >= micro.count) return status("micro_step: index must be less than count");
   if (!exact::isfinite(micro.factor)) return status("micro_step: factor must be finite");
-  const noise_address noise{control.value.seed, static_cast<uint32_t>(control.value.step),
-                            micro.id};
-  return launcher.run(fuse({size, micro.offset, noise},
-                           detail::accumulate_rule{micro, control.stored}, accessing(sum),
-                           reading(gradients.data())));
+  const detail::accumulate_rule rule{micro, control.stored};
+  noise_address noise{0, 0, micro.id};
+  rule.address(control.value, noise);
+  return launcher.run(
+      fuse({size, micro.offset, noise}, rule, accessing(sum), reading(gradients.data())));
 }
 
 }  // namespace lowprec::optim

@@ -11,6 +11,9 @@ struct average_rule {
   float share;  // 1 - decay, taken in double.
   bool skip;
   const step_control* stored;
+  static constexpr bool refuses_overlap = true;
+
+  [[nodiscard]] bool sets_noise() const { return stored != nullptr || skip; }
 
   LOWPREC_INLINE bool prepare(noise_address& noise) const {
     if (stored == nullptr) return !skip;
@@ -52,7 +55,7 @@ status update_average(const Launcher& launcher, const Storage& average, uint64_t
       [&](const auto& one, size_t /*at*/, uint64_t slice) {
         return fuse(one.range(slice, control.value.seed, control.value.step), rule,
                     updating(advanced(average, slice * shape.length)),
-                    reading(one.storages(slice).weights));
+                    reading(detail::started(one.storages(slice).weights)));
       });
 }
 

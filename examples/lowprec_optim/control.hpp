@@ -7,12 +7,38 @@
 
 namespace lowprec::optim {
 
+/// Why a step wrote nothing, when only the launcher could read its control.
+enum class control_fault : uint32_t { none, rate_factor, gradient_factor, step };
+
 /// The scalars of one step. Trivially copyable; `step` and `seed` belong in a checkpoint.
 struct step_control {
   uint64_t step = 0;       ///< The number of this step, from 1. It also moves the noise.
   uint64_t seed = 0;       ///< Of the noise; the same on every rank.
   double rate_factor = 1;  ///< Multiplies every tensor's learning rate: a schedule.
   gradient_correction gradients = {};  ///< Unscales and clips on load, or skips the step.
+  /// Set by a step that was given this control by pointer and refused it. It stays until you clear
+  /// it.
+  mutable control_fault fault = control_fault::none;
+
+  /// What is wrong with this control for the step of this number, which is 0 if there is none yet.
+  [[nodiscard]] LOWPREC_INLINE control_fault fault_at(uint64_t number) const {
+    if (!exact::less_equal(0.0, rate_factor) || !exact::isfinite(rate_factor))
+      return control_fault::rate_factor;
+    if (gradients.skip) return control_fault::none;
+    if (!exact::isfinite(gradients.factor)) return control_fault::gradient_factor;
+    return number == 0 ? control_fault::step : control_fault::none;
+  }
+
+  /// `fault` in words. Copy the control to the host first.
+  status check() const { return explain(fault); }
+
+  /// A fault in words.
+  static status explain(control_fault cause) {
+    const char* const messages[] = {nullptr, "rate_factor must be finite and not negative",
+                                    "gradients.factor must be finite",
+                                    "step counts from 1, and must be more than missed_steps"};
+    return status(messages[static_cast<uint32_t>(cause) % 4]);
+  }
 
   /// Moves a tensor's noise to this step.
   LOWPREC_INLINE void address(noise_address& noise) const {

@@ -17,7 +17,7 @@ struct fp8_expansion {
 
   /// Visits the arrays.
   template <class Visit>
-  void planes(Visit&& visit) {
+  constexpr void planes(Visit&& visit) {
     for (T*& component : components) visit(component, 1);
   }
 

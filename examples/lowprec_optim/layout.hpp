@@ -19,8 +19,9 @@ struct array_shape {
   size_t item_bytes = 0;         ///< The size of an item.
   size_t elements_per_item = 1;  ///< 2 for packed fp4, 32 for block scales.
 
-  /// The bytes that it has for `elements`.
+  /// The bytes that it has for `elements`; none if it is for a whole tensor, which state cannot be.
   [[nodiscard]] constexpr size_t bytes(uint64_t elements) const {
+    if (elements_per_item == 0) return 0;
     return (elements + elements_per_item - 1) / elements_per_item * item_bytes;
   }
 
@@ -44,10 +45,37 @@ void for_each_state_array(Recipe& storages, const Visit& visit) {
   });
 }
 
+namespace detail {
+
+constexpr bool has_scale_for_tensor(const array_descriptions& list) {
+  for (const array_description& array : list.arrays) {
+    if (array.scope == array_scope::tensor) return true;
+  }
+  return false;
+}
+
+/// Whether a recipe can be laid out as state, as far as that is known when it is compiled.
+template <class Recipe>
+struct steppable {
+  static constexpr bool has_own_scales = !has_scale_for_tensor(known_arrays<Recipe>);
+  static_assert(
+      has_own_scales,
+      "lowprec: no step could keep a whole tensor's scale up to date, so scaled and nvfp4 "
+      "cannot be in a recipe; use mx, which scales each block as it is stored");
+  static constexpr bool is_unpacked = known_arrays<Recipe>.arrays[0].elements_per_item == 1;
+  static_assert(is_unpacked,
+                "lowprec: a recipe's weights have one element to an item; write fp4_e2m1, not "
+                "fp4x2_e2m1");
+  static constexpr bool value = has_own_scales && is_unpacked;
+};
+
+}  // namespace detail
+
 /// The size of a buffer that holds all the state of `elements` weights.
 template <class Recipe>
 size_t state_bytes(uint64_t elements) {
   size_t bytes = 0;
+  if (!detail::steppable<Recipe>::value) return bytes;
   Recipe storages{};
   for_each_state_array(storages, [&](int /*position*/, auto* /*pointer*/, array_shape shape) {
     bytes += shape.padded_bytes(elements);
@@ -80,6 +108,8 @@ struct state_memory {
       const span<std::byte> array = arrays[separate ? position % max_state_arrays : 0];
       if (position >= max_state_arrays) {
         result = status("state: the recipe has more than max_state_arrays arrays");
+      } else if (shape.elements_per_item == 0) {
+        result = status("state: a recipe cannot have an array for the whole tensor");
       } else if (separate && array.size() != shape.bytes(elements)) {
         result = status("state: the length of one of its arrays does not match the weights");
       } else if (array.data() == nullptr && elements > 0) {

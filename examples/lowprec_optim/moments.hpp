@@ -20,6 +20,17 @@ struct moment_values {
   }
 };
 
+namespace detail {
+
+template <class Storage, class Values>
+inline constexpr bool loads_as =
+    std::is_same_v<decltype(std::declval<Storage>().load(tile<32, false>{})), Values>;
+
+template <class State>
+inline constexpr bool has_two_moments = loads_as<State, moment_values<vec<float, 32>>>;
+
+}  // namespace detail
+
 /// What the two storages hold.
 template <class Floats>
 struct held_moments {
@@ -83,14 +94,18 @@ struct moments {
   /// The larger of the two.
   static constexpr int granule =
       First::granule > Second::granule ? First::granule : Second::granule;
+  /// What both round with.
+  static constexpr noise_usage noise_bits = noise_of<First> + noise_of<Second>;
   First first;    ///< For m.
   Second second;  ///< For v.
 
   /// Visits the arrays of both.
   template <class Visit>
-  void planes(Visit&& visit) {
-    first.planes(visit);
-    second.planes(visit);
+  constexpr void planes(Visit&& visit) {
+    visit_part(visit, "first", first);
+    constexpr bool is_root =
+        std::is_same_v<Codec, root_codec<false>> || std::is_same_v<Codec, root_codec<true>>;
+    visit_part(visit, is_root ? "second_root" : "second", second);
   }
 
   /// The tile's moments.
@@ -114,12 +129,13 @@ struct packed_moments {
   using words_type = mean_and_rms<FirstMode, SecondMode>;  ///< Has the layout and its limits.
   using first_alone = plain<bf16, FirstMode>;              ///< What SGD and Lion hold instead.
   static constexpr int granule = 1;                        ///< Elements are independent.
-  words_type words;                                        ///< The one array.
+  static constexpr noise_usage noise_bits = noise_of<words_type>;  ///< What it rounds with.
+  words_type words;                                                ///< The one array.
 
   /// Visits the array.
   template <class Visit>
-  void planes(Visit&& visit) {
-    words.planes(visit);
+  constexpr void planes(Visit&& visit) {
+    visit_part(visit, "moments", words);
   }
 
   /// The gradients that a rule may average into these moments.

@@ -2,15 +2,36 @@
 /// Recipes: how the weights and an optimizer's state are held.
 #pragma once
 
+#include <lowprec_optim/masters.hpp>
 #include <lowprec_optim/moments.hpp>
 
 namespace lowprec::optim {
+
+namespace detail {
+
+template <class Weights, class = void>
+struct model_item {
+  static constexpr bool exists = false;
+  using type = float;  // Keeps the compiler from saying more after the assertion.
+};
+template <class Weights>
+struct model_item<Weights, std::void_t<typename Weights::item_type>> {
+  static constexpr bool exists = true;
+  using type = typename Weights::item_type;
+};
+
+}  // namespace detail
 
 /// One storage for the weights, and one for the optimizer's state: `moments` for AdamW, any plain
 /// one for SGD and Lion. Storages that round stochastically must not share bits of a draw.
 template <class Weights, class State>
 struct recipe {
-  using weight_type = typename Weights::item_type;  ///< What the model reads.
+  static_assert(detail::model_item<Weights>::exists,
+                "lowprec: a model cannot read scaled weights as a plain array; hold them in plain, "
+                "master_copy, pair or split, and quantise a copy");
+  using weight_type = typename detail::model_item<Weights>::type;  ///< What the model reads.
+  /// What both round with.
+  static constexpr noise_usage noise_bits = noise_of<Weights> + noise_of<State>;
   /// Shards start at a multiple of this.
   static constexpr int granule =
       Weights::granule > State::granule ? Weights::granule : State::granule;
@@ -19,9 +40,9 @@ struct recipe {
 
   /// Visits every array, the model's first.
   template <class Visit>
-  void planes(Visit&& visit) {
+  constexpr void planes(Visit&& visit) {
     weights.planes(visit);
-    state.planes(visit);
+    visit_part(visit, "first", state);
   }
 };
 
@@ -42,17 +63,6 @@ struct first_moment_of<State, std::void_t<typename State::first_alone>> {
 template <class Recipe>
 using one_moment = recipe<decltype(Recipe::weights),
                           typename detail::first_moment_of<decltype(Recipe::state)>::type>;
-
-/// A `master_copy` that reads its copy too, and takes it where it was written from outside. It
-/// holds the same bytes, and moves two more.
-template <class Item>
-struct watchful_master : master_copy<Item> {
-  /// The tile's values.
-  template <class Tile>
-  LOWPREC_INLINE auto load(const Tile& tile) const {
-    return this->load_agreeing(tile);
-  }
-};
 
 /// `Recipe`, with a watchful_master in place of a master that rounds its copy to nearest.
 template <class Recipe>

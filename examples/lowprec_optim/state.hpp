@@ -23,8 +23,13 @@ struct fp32_state {
 
 namespace detail {
 
+/// Setting up a tensor again is meant to round as it did before.
+struct sets_up {
+  [[nodiscard]] bool sets_noise() const { return true; }
+};
+
 /// Sets the weights, and leaves the state as the zeros that it starts as.
-struct set_weights {
+struct set_weights : sets_up {
   /// One tile.
   template <class Floats, class State>
   LOWPREC_INLINE void operator()(const Floats& from, Floats& weight, const State& /*zeros*/) const {
@@ -32,42 +37,51 @@ struct set_weights {
   }
 };
 
-struct follow_model {
+struct follow_model : sets_up {
   template <class Cell>
   LOWPREC_INLINE void operator()(const Cell& weights) const {
     weights.storage.resynchronize(weights.tile);
   }
 };
 
-/// Copies into the recipe's storages if `Import`, else out of them.
-template <bool Import>
-struct transfer {
-  /// One tile of a recipe with one moment.
+/// Copies a recipe's values to plain fp32.
+struct export_rule {
+  static constexpr bool refuses_overlap = true;
+
   template <class Floats>
-  LOWPREC_INLINE void operator()(Floats& weight, Floats& moment, Floats& plain_weight,
+  LOWPREC_INLINE void operator()(const Floats& weight, const Floats& moment, Floats& plain_weight,
                                  Floats& plain_moment) const {
-    (Import ? weight : plain_weight) = Import ? plain_weight : weight;
-    (Import ? moment : plain_moment) = Import ? plain_moment : moment;
+    plain_weight = weight;
+    plain_moment = moment;
   }
 
-  /// One tile of a recipe with two.
   template <class Floats>
-  LOWPREC_INLINE void operator()(Floats& weight, moment_values<Floats>& moments,
+  LOWPREC_INLINE void operator()(const Floats& weight, const moment_values<Floats>& moments,
                                  Floats& plain_weight, Floats& plain_first,
                                  Floats& plain_second) const {
     (*this)(weight, moments.first, plain_weight, plain_first);
-    if constexpr (Import) {
-      moments.set_second(plain_second);
-    } else {
-      plain_second = moments.second;
-    }
+    plain_second = moments.second;
   }
 };
 
-/// Whether a recipe's state loads as `moment_values`.
-template <class State, class Tile = tile<32, false>>
-inline constexpr bool has_two_moments = std::is_same_v<decltype(std::declval<State>().load(Tile{})),
-                                                       moment_values<typename Tile::floats>>;
+struct import_rule : sets_up {
+  static constexpr bool refuses_overlap = true;
+
+  template <class Floats>
+  LOWPREC_INLINE void operator()(Floats& weight, Floats& moment, const Floats& plain_weight,
+                                 const Floats& plain_moment) const {
+    weight = plain_weight;
+    moment = plain_moment;
+  }
+
+  template <class Floats>
+  LOWPREC_INLINE void operator()(Floats& weight, moment_values<Floats>& moments,
+                                 const Floats& plain_weight, const Floats& plain_first,
+                                 const Floats& plain_second) const {
+    (*this)(weight, moments.first, plain_weight, plain_first);
+    moments.set_second(plain_second);
+  }
+};
 
 /// Runs `make(tensor, slice)` on each slice of tensors whose state checks out.
 template <class Launcher, class Tensors, class Make>
@@ -77,7 +91,7 @@ status run_checked(const Launcher& launcher, const Tensors& tensors, const Make&
       [&](const auto& one, size_t /*at*/, uint64_t slice) { return make(one, slice); });
 }
 
-/// Checks a tensor and the fp32 arrays beside it, and runs `transfer` on each slice.
+/// Checks a tensor and the fp32 arrays beside it, and copies each slice in or out.
 template <bool Import, class Launcher, class Recipe, class Gradient, class T>
 status run_transfer(const Launcher& launcher, const tensor<Recipe, Gradient>& one,
                     const fp32_state<T>& values, uint64_t seed) {
@@ -103,8 +117,9 @@ status run_transfer(const Launcher& launcher, const tensor<Recipe, Gradient>& on
   return run_checked(launcher, one, [&](const auto& t, uint64_t slice) {
     const Recipe storages = t.storages(slice);
     const auto pass = [&](auto... moments) {
-      return fuse(t.range(slice, seed), transfer<Import>{}, held(storages.weights),
-                  held(storages.state), outside(values.weights, slice), moments...);
+      return fuse(t.range(slice, seed), std::conditional_t<Import, import_rule, export_rule>{},
+                  held(started(storages.weights)), held(storages.state),
+                  outside(values.weights, slice), moments...);
     };
     if constexpr (two) {
       return pass(outside(values.first, slice), outside(values.second, slice));

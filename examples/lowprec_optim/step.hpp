@@ -7,6 +7,8 @@
 #pragma once
 
 #include <lowprec_optim/control.hpp>
+#include <lowprec_optim/mistakes.hpp>
+#include <optional>
 
 namespace lowprec::optim {
 
@@ -36,6 +38,10 @@ struct control_source {
 
 namespace detail {
 
+LOWPREC_INLINE uint64_t steps_taken(uint64_t step, uint64_t missed_steps) {
+  return step > missed_steps ? step - missed_steps : 0;
+}
+
 /// Whether a storage can hold the averages only of gradients that it has `limited`.
 template <class State, class = void>
 inline constexpr bool limits_gradients = false;
@@ -49,21 +55,33 @@ template <class Optimizer, class StateStorage>
 struct scheduled {
   /// Enough for every named recipe, and few enough for half of a multiprocessor's threads.
   static constexpr int hopper_registers = 64;
-  Optimizer optimizer;                  ///< The hyperparameters.
-  decltype(optimizer.at(1, 1.0)) rule;  ///< This step's.
-  float gradient_factor;                ///< Unscales and clips.
-  bool skip;                            ///< Whether the step changes nothing.
-  const step_control* stored;           ///< If not null, it replaces the three above.
-  uint64_t missed_steps;                ///< The tensor's.
+  static constexpr bool refuses_overlap = true;  ///< A weight would be stepped twice.
+  Optimizer optimizer;                           ///< The hyperparameters.
+  decltype(optimizer.at(1, 1.0)) rule;           ///< This step's.
+  float gradient_factor;                         ///< Unscales and clips.
+  bool skip;                                     ///< Whether the step changes nothing.
+  const step_control* stored;                    ///< If not null, it replaces the three above.
+  uint64_t missed_steps;                         ///< The tensor's.
+  const int64_t* stored_step;                    ///< The tensor's.
+
+  /// Whether the address that the launcher sees is not one that is rounded with.
+  [[nodiscard]] bool sets_noise() const { return stored != nullptr || skip; }
 
   /// Reads a stored control.
   LOWPREC_INLINE bool prepare(noise_address& noise) {
     if (stored == nullptr) return !skip;
-    const step_control control = *stored;
-    if (control.gradients.skip || control.step <= missed_steps) return false;
-    rule = optimizer.at(control.step - missed_steps, control.rate_factor);
+    const step_control& control = *stored;
+    uint64_t number = steps_taken(control.step, missed_steps);
+    if (stored_step != nullptr) number = *stored_step > 0 ? static_cast<uint64_t>(*stored_step) : 0;
+    if (const control_fault fault = control.fault_at(number); fault != control_fault::none) {
+      static_cast<volatile control_fault&>(control.fault) = fault;  // Every worker writes the same.
+      return false;
+    }
+    if (control.gradients.skip) return false;
+    rule = optimizer.at(number, control.rate_factor);
     gradient_factor = control.gradients.factor;
     control.address(noise);
+    if (stored_step != nullptr) noise.step = static_cast<uint32_t>(number);
     return true;
   }
 
@@ -126,26 +144,53 @@ status run_step(const Launcher& launcher, const Optimizers& optimizers, const Te
   if (list_length(&optimizers) >= 0 && list_length(&optimizers) != list_length(&tensors)) {
     return status("optimizers: give one for all the tensors, or a list with one for each");
   }
-  if (!is_amount(now.rate_factor)) return status("rate_factor must be finite and not negative");
-  const bool by_value = control.stored == nullptr && !now.gradients.skip;
-  if (by_value && !exact::isfinite(now.gradients.factor))
-    return status("gradients.factor must be finite");
+  const bool by_value = control.stored == nullptr;
+  const auto check_control = [&](uint64_t number) {
+    return step_control::explain(now.fault_at(number));
+  };
+  if (const status refused = check_control(1); !refused.ok()) return refused;
+  using optimizer_type = decltype(optimizer_at(optimizers, 0));
+  const auto rule_of = [&](size_t at, uint64_t missed_steps) {
+    const bool known = by_value && !now.gradients.skip;
+    return optimizer_at(optimizers, at).at(known ? now.step - missed_steps : 1, now.rate_factor);
+  };
+  // That of every tensor that has missed no step, if they have one optimizer.
+  std::optional<decltype(rule_of(0, 0))> usual_rule;
   const auto check = [&](const auto& one, size_t at) {
     status result = optimizer_at(optimizers, at).check();
-    if (result.ok() && by_value && now.step <= one.missed_steps) {
-      result = status("step counts from 1, and must be more than missed_steps");
-    }
+    if (result.ok() && by_value) result = check_control(steps_taken(now.step, one.missed_steps));
+    if (result.ok() && by_value && one.stored_step != nullptr)
+      result = status("stored_step needs a control that is given by pointer");
     if (result.ok()) result = one.check_gradients();
-    return result.ok() ? one.check_state() : result;
+    if (result.ok()) result = one.check_state();
+    if (result.ok() && at == 0) {
+      if (list_length(&optimizers) < 0) usual_rule.emplace(rule_of(0, 0));
+      watch_ids(one, now);
+    }
+    return result;
   };
   return run_slices(launcher, tensors, check, [&](const auto& one, size_t at, uint64_t slice) {
-    auto optimizer = optimizer_at(optimizers, at);
-    const auto rule = optimizer.at(by_value ? now.step - one.missed_steps : 1, now.rate_factor);
-    return make(one, slice, one.range(slice, now.seed, now.step),
-                scheduled<decltype(optimizer), decltype(one.storages(0).state)>{
-                    optimizer, rule, now.gradients.factor, now.gradients.skip, control.stored,
-                    one.missed_steps});
+    using rule = scheduled<optimizer_type, decltype(one.storages(0).state)>;
+    return make(
+        one, slice, one.range(slice, now.seed, now.step),
+        rule{optimizer_at(optimizers, at),
+             usual_rule && one.missed_steps == 0 ? *usual_rule : rule_of(at, one.missed_steps),
+             now.gradients.factor, now.gradients.skip, control.stored, one.missed_steps,
+             one.stored_step});
   });
+}
+
+/// run_step(), for an optimizer's own rule.
+template <class Launcher, class Optimizers, class Tensors, class Make>
+status run_own_rule(const Launcher& launcher, const Optimizers& optimizers, const Tensors& tensors,
+                    const control_source& control, const Make& make) {
+  using suit = suit_each_other<decltype(optimizer_at(optimizers, 0)), Tensors>;
+  if constexpr (suit::value) {
+    suit::warn_of_lost_writes();
+    return run_step(launcher, optimizers, tensors, control, make);
+  } else {
+    return {};
+  }
 }
 
 }  // namespace detail
@@ -155,12 +200,12 @@ status run_step(const Launcher& launcher, const Optimizers& optimizers, const Te
 template <class Launcher, class Optimizers, class Tensors>
 status step(const Launcher& launcher, const Optimizers& optimizers, const Tensors& tensors,
             const control_source& control) {
-  return detail::run_step(
+  return detail::run_own_rule(
       launcher, optimizers, tensors, control,
       [](const auto& one, uint64_t slice, const extent& range, const auto& rule) {
         const auto held = one.storages(slice);
-        return fuse(range, rule, updating(held.weights), reading(one.gradient_storage(slice)),
-                    updating(held.state));
+        return fuse(range, rule, updating(detail::started(held.weights)),
+                    reading(one.gradient_storage(slice)), updating(held.state));
       });
 }
 
@@ -168,12 +213,14 @@ status step(const Launcher& launcher, const Optimizers& optimizers, const Tensor
 template <class Launcher, class Optimizers, class Tensors>
 status step(const Launcher& launcher, const Optimizers& optimizers, const Tensors& tensors,
             const control_source& control, descent_metrics* metrics) {
-  return detail::run_step(
+  return detail::run_own_rule(
       launcher, optimizers, tensors, control,
       [&](const auto& one, uint64_t slice, const extent& range, const auto& rule) {
         const auto held = one.storages(slice);
-        return fuse(range, rule, accessing(held.weights), reading(one.gradient_storage(slice)),
-                    updating(held.state), accessing(one.visible(slice)), reducing(metrics));
+        const typename decltype(held)::weight_type* visible = one.visible(slice);
+        return fuse(range, rule, accessing(detail::started(held.weights)),
+                    reading(one.gradient_storage(slice)), updating(held.state), accessing(visible),
+                    reducing(metrics));
       });
 }
 

@@ -2,7 +2,7 @@
 /// One tensor as the optimizers see it: its arrays, and its place among a model's and in its whole.
 #pragma once
 
-#include <lowprec/launch/pass.hpp>
+#include <lowprec/launch/checks.hpp>
 #include <lowprec_optim/layout.hpp>
 
 namespace lowprec::optim {
@@ -18,15 +18,54 @@ struct slicing {
   uint64_t global_stride = 0;    ///< In the whole tensor.
 };
 
+namespace detail {
+
+template <class Never>
+void name_the_type() {
+  static_assert(!std::is_void_v<Never>,
+                "lowprec: the recipe must name the type of these arrays; write, for example, "
+                "recipes::stochastic_packed<__nv_bfloat16>");
+}
+
+}  // namespace detail
+
 /// The default id of a tensor.
 inline constexpr uint32_t id_by_position = 0xFFFFFFFF;
+
+/// A `span` that says what to write when it is given CUDA's type for lowprec's, or the reverse.
+template <class T>
+struct model_span : span<T> {
+  using span<T>::span;
+  /// \cond
+  model_span() = default;
+  constexpr model_span(span<T> items) : span<T>(items) {}
+
+  template <class Other>
+  static constexpr bool is_twin =
+      std::is_same_v<typename same_bits_as<std::remove_const_t<Other>>::type,
+                     typename same_bits_as<std::remove_const_t<T>>::type> &&
+      !std::is_same_v<const Other, const T>;
+
+  template <class Other, std::enable_if_t<is_twin<Other>, int> = 0>
+  model_span(Other* /*data*/, size_t /*size*/) {
+    detail::name_the_type<std::enable_if_t<is_twin<Other>>>();
+  }
+
+  template <class Array,
+            class Other = std::remove_pointer_t<decltype(std::declval<Array&>().data())>,
+            std::enable_if_t<is_twin<Other>, int> = 0>
+  model_span(Array&& /*array*/) {
+    detail::name_the_type<std::enable_if_t<is_twin<Other>>>();
+  }
+  /// \endcond
+};
 
 /// A tensor, or a shard of one, in the launcher's memory.
 template <class Recipe, class Gradient = typename Recipe::weight_type>
 struct tensor {
-  span<typename Recipe::weight_type> weights;  ///< What the model reads.
-  span<const Gradient> gradients;              ///< Never written.
-  state_memory state;                          ///< Set it up with initialize().
+  model_span<typename Recipe::weight_type> weights;  ///< What the model reads.
+  model_span<const Gradient> gradients;              ///< Never written.
+  state_memory state;                                ///< Zero bytes, or set up by initialize().
   /// Chooses its noise: its own in the model, and the same on every rank. Left alone, it is the
   /// position in a list, so tensors that are stepped in separate calls must each be given one.
   uint32_t id = id_by_position;
@@ -34,6 +73,9 @@ struct tensor {
   uint64_t missed_steps = 0;  ///< Steps of the run in which it had no gradient.
   const tensor_scale* gradient_scale = nullptr;  ///< For fp8 gradients, and only those.
   slicing slices = {};                           ///< If it is not one run of elements.
+  /// Its own count of steps, this one included, in the launcher's memory. With a control that is
+  /// given by pointer, this replaces that one's step and `missed_steps`.
+  const int64_t* stored_step = nullptr;
 
   /// `slices`, or the one slice that a plain tensor is.
   [[nodiscard]] slicing shape() const {
@@ -122,7 +164,13 @@ status run_slices(const Launcher& launcher, const tensor<Recipe, Gradient>& one,
                   const Make& make) {
   const uint64_t count = one.shape().count;
   status result = check(one, size_t{0});
-  if (result.ok()) result = make(one, size_t{0}, count - 1).check();
+  if (result.ok() && count > 1) {
+    const status refused =
+        check_passes<decltype(make(one, size_t{0}, count))>([&](const auto& add) {
+          for (uint64_t slice = 0; slice < count; ++slice) add(make(one, size_t{0}, slice));
+        });
+    result = refused.other_tensor() >= 0 ? overlap_between(0, 0) : refused.about_tensor(0);
+  }
   for (uint64_t slice = 0; slice < count && result.ok(); ++slice) {
     result = launcher.run(make(one, size_t{0}, slice));
   }
@@ -135,18 +183,28 @@ status run_slices(const Launcher& launcher, const List& list, const Check& check
                   const Make& make) {
   const span tensors(list);
   for (size_t at = 0; at < tensors.size(); ++at) {
-    status result = check(tensors[at], at);
-    if (result.ok()) result = make(tensors[at], at, tensors[at].shape().count - 1).check();
-    if (!result.ok()) return result.about_tensor(at);
+    if (const status refused = check(tensors[at], at); !refused.ok())
+      return refused.about_tensor(at);
   }
   using pass = decltype(make(tensors[0], size_t{0}, uint64_t{0}));
-  return launcher.template run_list<pass>([&](const auto& add) {
+  const status result = launcher.template run_list<pass>([&](const auto& add) {
     for (size_t at = 0; at < tensors.size(); ++at) {
       auto one = tensors[at];
       if (one.id == id_by_position) one.id = static_cast<uint32_t>(at);
       for (uint64_t slice = 0; slice < one.shape().count; ++slice) add(make(one, at, slice));
     }
   });
+  if (result.tensor() < 0) return result;
+  // The launcher counts slices.
+  const auto owner = [&](int64_t slice) {
+    size_t at = 0;
+    for (auto left = static_cast<uint64_t>(slice); left >= tensors[at].shape().count; ++at)
+      left -= tensors[at].shape().count;
+    return at;
+  };
+  return result.other_tensor() < 0
+             ? result.about_tensor(owner(result.tensor()))
+             : overlap_between(owner(result.tensor()), owner(result.other_tensor()));
 }
 
 }  // namespace detail

@@ -8,6 +8,7 @@
 #include <cuda/std/cstdint>
 #include <cuda/std/limits>
 #include <cuda/std/type_traits>
+#include <cuda/std/utility>
 #define LOWPREC_DETAIL_HOSTED 0
 #define LOWPREC_DETAIL_STD ::cuda::std
 #else
@@ -16,6 +17,7 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
+#include <utility>
 #define LOWPREC_DETAIL_HOSTED 1
 #define LOWPREC_DETAIL_STD ::std
 #endif
@@ -94,6 +96,13 @@
 #define LOWPREC_HOST_DEVICE                                                \
   __attribute__((abi_tag("x" LOWPREC_DETAIL_VALUE_TEXT(LOWPREC_DETAIL_AVX) \
                              LOWPREC_DETAIL_VALUE_TEXT(LOWPREC_DETAIL_X86_FMA))))
+#endif
+
+// Thrust and CUB ask CUDA's copy of the standard library.
+#if LOWPREC_DETAIL_CUDA && __has_include(<cuda/std/limits>)
+#define LOWPREC_DETAIL_CUDA_STD 1
+#else
+#define LOWPREC_DETAIL_CUDA_STD 0
 #endif
 
 /// \def LOWPREC_INLINE

@@ -3,11 +3,13 @@
 /// of their own.
 #pragma once
 
+#include <lowprec/diagnostics.hpp>
 #include <lowprec/expansion/collage.hpp>
 #include <lowprec/format/atomic.hpp>
 #include <lowprec/format/limits.hpp>
 #include <lowprec/format/literals.hpp>
 #include <lowprec/interop/cuda.hpp>
+#include <lowprec/interop/cuda_limits.hpp>
 #include <lowprec/reduce/compensated.hpp>
 #include <lowprec/reduce/descent.hpp>
 #include <lowprec/reduce/histogram.hpp>

@@ -1,5 +1,5 @@
 /// \file
-/// How functions report errors. Only the constructor of a loss scaler throws or prints.
+/// How functions report errors. Only the constructor of a loss scaler throws.
 #pragma once
 
 #include <lowprec/config.hpp>
@@ -37,9 +37,20 @@ class [[nodiscard]] status {
     return blamed;
   }
 
+  /// The position of the second tensor if two are at fault together, or -1.
+  [[nodiscard]] LOWPREC_HOST_DEVICE constexpr int64_t other_tensor() const { return other_tensor_; }
+
+  /// This status, blaming two tensors if it is a failure.
+  LOWPREC_HOST_DEVICE constexpr status about_tensors(size_t first, size_t second) const {
+    status blamed = about_tensor(first);
+    if (!ok()) blamed.other_tensor_ = static_cast<int32_t>(second);
+    return blamed;
+  }
+
  private:
   const char* message_ = nullptr;
   int cuda_error_ = 0;
+  int32_t other_tensor_ = -1;
   int64_t tensor_ = -1;
 };
 

@@ -15,6 +15,13 @@ endfunction()
 lowprec_fingerprint(fast_math -O3 -march=native -ffast-math)
 lowprec_fingerprint(O0_ubsan -O0 -UNDEBUG -fsanitize=undefined -fno-sanitize-recover=all)
 
+add_executable(first_release releases/0.1.0/program.cpp)
+target_link_libraries(first_release PRIVATE lowprec::optim lowprec_warnings)
+target_compile_options(first_release PRIVATE -O0 -Werror=deprecated-declarations)
+set(released ${CMAKE_CURRENT_SOURCE_DIR}/releases/0.1.0)
+lowprec_expect_output(release.0.1.0 ${released}/output.txt $<TARGET_FILE:first_release> ${released}/state.bin)
+set_tests_properties(release.0.1.0 PROPERTIES FAIL_REGULAR_EXPRESSION "lowprec: ")
+
 file(STRINGS builds/must_not_compile.cpp cases REGEX "CASE ==")
 set(compile ${CMAKE_CXX_COMPILER} -std=c++17 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include
   ${CMAKE_CURRENT_SOURCE_DIR}/builds/must_not_compile.cpp)
@@ -34,6 +41,7 @@ else()
   lowprec_skip(nvrtc "NVRTC is not installed")
 endif()
 
+lowprec_pytest(mistakes builds/test_mistakes.py)
 lowprec_pytest(structure builds/test_structure.py)
 if(LOWPREC_TEST_FULL)
   lowprec_pytest(packages builds/test_packages.py)

@@ -9,8 +9,12 @@ BARE = ["-fno-exceptions", "-fno-rtti"]
 NEW_GCC = "gcc/bin/x86_64-conda-linux-gnu-g++"
 # Macros come after the standard headers, which need not survive them; names come before.
 HOSTILE = """
+#include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdio>
+#include <mutex>
+#include <optional>
 #include <sstream>
 #include <stdexcept>
 #include <typeindex>
@@ -85,6 +89,11 @@ def test_arrays_and_recipes_on_an_emulator(root, tool, run, includes, tmp_path, 
     environment = os.environ | {"LOWPREC_TEST_MACHINE": path}
     output = run(emulator, tmp_path / "tests", "--test-suite-exclude=long", env=environment)
     assert "SUCCESS!" in output
+
+
+def test_the_standards_narrow_floats(root, tool, run, includes):
+    flags = ["-std=c++23", "-fsyntax-only", "-DLOWPREC_TEST_STANDARD_FLOATS"]
+    run(tool(NEW_GCC), *flags, *includes, root / "tests/builds/standard_floats.cpp")
 
 
 def test_each_header_compiles_alone(root, run, includes):

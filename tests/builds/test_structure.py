@@ -4,7 +4,8 @@ import re
 import textwrap
 
 # Each may include only those before it.
-LAYERS = ["config.hpp", "version.hpp", "status.hpp", "span.hpp", "exact", "format", "vec", "random"]
+LAYERS = ["config.hpp", "version.hpp", "status.hpp", "span.hpp", "diagnostics.hpp", "exact"]
+LAYERS += ["format", "vec", "random"]
 LAYERS += ["expansion", "reduce", "scaling", "storage", "launch", "interop", "algorithm"]
 LAYERS += ["lowprec.hpp"]
 

@@ -68,4 +68,12 @@ lowprec_carry_ptx(../examples/own_kernel.cu 90)
 add_test(NAME gpu.interpreted.example COMMAND interpreted_example)
 set_tests_properties(gpu.interpreted.example PROPERTIES PASS_REGULAR_EXPRESSION "mean weight 0.90 ")
 
+lowprec_add_interpreted(misplaced_tiles device/misplaced_tiles.cu)
+target_link_libraries(misplaced_tiles PRIVATE lowprec::lowprec)
+set_target_properties(misplaced_tiles PROPERTIES CUDA_ARCHITECTURES OFF)
+lowprec_carry_ptx(device/misplaced_tiles.cu 90)
+add_test(NAME gpu.interpreted.misplaced_tiles COMMAND sh -c "\"$0\" 2>&1; true" $<TARGET_FILE:misplaced_tiles>)
+set_tests_properties(gpu.interpreted.misplaced_tiles PROPERTIES
+  PASS_REGULAR_EXPRESSION "adjacent tiles were stored.*the kernel called __assertfail")
+
 lowprec_pytest(gpu.machine_code device/test_machine_code.py)

@@ -127,6 +127,8 @@ def test_main_loop_moves_whole_vectors(hopper, name):
     moved = 0
     narrow = []
     for text in main_loop(hopper[1][name]):
+        if re.match(r"@\S+ +LD", text):  # Only where a master is zero.
+            continue
         if access := re.search(r"\b(LD|ST)G?\.E\S*", text):
             bits = re.search(r"\.[US]?(8|16|64|128)\b", access[0])
             size = int(bits[1]) // 8 if bits else 4

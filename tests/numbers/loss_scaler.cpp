@@ -103,6 +103,34 @@ TEST_CASE("a saved scaler resumes with its counter") {
   CHECK(resumed.scale() == 8);
 }
 
+TEST_CASE("saved values that no run could have reached are refused") {
+  const auto refuses = [](const char* cause, const auto& change) {
+    lp::loss_scaler scaler;
+    auto saved = scaler.save();
+    change(saved);
+    return test::names(scaler.restore(saved), cause);
+  };
+  CHECK(refuses("hysteresis_left", [](auto& saved) { saved.hysteresis_left = int64_t{1} << 40; }));
+  CHECK(refuses("clean_steps", [](auto& saved) { saved.clean_steps = INT64_MAX; }));
+  CHECK(refuses("counter", [](auto& saved) { saved.skipped_steps = INT64_MAX; }));
+  CHECK(refuses("last_step", [](auto& saved) { saved.last_step = 1; }));
+  CHECK(refuses("min_scale", [](auto& saved) { saved.last_step = saved.skipped_steps = 2; }));
+
+  lp::loss_scaler scaler{quick_policy()};
+  for (uint32_t step = 0; step < 500; ++step) {
+    scaler.update(test::scramble(step) % 5 < step / 100);
+    test::ok(lp::loss_scaler{}.restore(scaler.save()));
+  }
+
+  lp::delayed_scale<lp::fp8_e4m3, 4> delayed;
+  delayed.update(3);
+  test::ok(delayed.check());
+  delayed.next.inverse = 1;
+  CHECK(test::names(delayed.check(), "reciprocal"));
+  delayed.position = 4;
+  CHECK(test::names(delayed.check(), "position"));
+}
+
 TEST_CASE("no amax gives an unusable tensor scale") {
   const lp::tensor_scale before{4, 0.25F};
   CHECK(before.fitted_to<lp::fp8_e4m3>(7).scale == 64);

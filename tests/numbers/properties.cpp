@@ -45,13 +45,42 @@ TEST_CASE_TEMPLATE("every value reads back from a stream, whatever its precision
   }
 }
 
+TEST_CASE_TEMPLATE("under any flags, what is written reads back or fails", T, lp::fp16, lp::bf16,
+                   lp::fp8_e4m3) {
+  struct continental : std::numpunct<char> {
+    [[nodiscard]] char do_decimal_point() const override { return ','; }
+    [[nodiscard]] char do_thousands_sep() const override { return '.'; }
+    [[nodiscard]] std::string do_grouping() const override { return "\3"; }
+  };
+  using io = std::ios_base;
+  const io::fmtflags notations[] = {{}, io::fixed, io::scientific, io::fixed | io::scientific};
+  const io::fmtflags adjustments[] = {io::left, io::right, io::internal};
+  const io::fmtflags others[] = {{}, io::showpos | io::uppercase, io::showpoint | io::hex};
+  const std::locale locales[] = {std::locale::classic(), {std::locale::classic(), new continental}};
+  test::tally cases;
+  for (uint32_t index = 0; index < 20000; ++index) {
+    const uint32_t pick = test::scramble(index);
+    const T x = test::from_code<T>(test::scramble(~index));
+    const bool is_padded = pick >> 31 != 0;
+    std::stringstream text;
+    text.imbue(locales[pick % 2]);
+    text.flags(notations[pick / 2 % 4] | adjustments[pick / 8 % 3] | others[pick / 24 % 3] |
+               io::skipws);
+    text << std::setprecision(static_cast<int>(pick / 72 % 7))
+         << std::setfill(" 01*-e"[pick / 504 % 6]) << std::setw(is_padded ? 12 : 0) << x;
+    T read{};
+    if (text >> read) cases.same(read, value_of(x), text.str());
+    cases.expect(!text.fail() || is_padded, text.str());
+  }
+}
+
 TEST_CASE("streams keep their settings, and bad input changes nothing") {
   std::ostringstream out;
   out << std::setw(6) << lp::fp16{1.5} << ' ' << lp::vec<lp::bf16, 2>{lp::bf16{1}, lp::bf16{-2}}
       << ' ' << lp::expansion<lp::bf16>{257} << ' ' << std::fixed << std::setprecision(2)
       << lp::bf16{0.1};
   CHECK(out.str() == "   1.5 (1, -2) (256 + 1) 0.10");
-  for (const char* bad : {"", "x", "--1", "- 1", "info"}) {
+  for (const char* bad : {"", "x", "--1", "- 1", "info", "0x", "0x1.8", "0x1p"}) {
     lp::fp16 x{7};
     std::istringstream in(bad);
     CHECK_FALSE(static_cast<bool>(in >> x));

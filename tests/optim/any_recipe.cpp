@@ -5,8 +5,8 @@ namespace {
 
 template <class Recipe>
 optim::tensor<Recipe> as(const any_tensor& any) {
-  return {any.weights, any.gradients,    any.state,          any.id,
-          any.offset,  any.missed_steps, any.gradient_scale, any.slices};
+  return {any.weights,      any.gradients,      any.state,  any.id,         any.offset,
+          any.missed_steps, any.gradient_scale, any.slices, any.stored_step};
 }
 
 template <class Launcher, class Recipe>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <lowprec/interop/cuda.hpp>
-#include <lowprec/launch/pass.hpp>
+#include <lowprec/launch/checks.hpp>
 #include <lowprec/span.hpp>
 
 namespace lowprec {
@@ -114,8 +114,7 @@ auto passes_of(Input& input, const Make& make) {
 
 template <class Input, class Make>
 status check_each(Input& input, const Make& make) {
-  uint64_t chunks = 0;
-  return check_list<decltype(make(size_t{0}))>(passes_of(input, make), chunks);
+  return check_passes<decltype(make(size_t{0}))>(passes_of(input, make));
 }
 
 /// Checks an input's passes, calls `first`, and runs them.

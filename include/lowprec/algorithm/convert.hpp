@@ -26,6 +26,9 @@ constexpr noise_address address_in([[maybe_unused]] const Mode& mode) {
 
 template <class Mode, class Overflow>
 struct convert_rule {
+  static constexpr bool refuses_overlap = true;
+  static constexpr noise_usage noise_bits = noise_of<Mode>;
+
   template <class From, class To>
   LOWPREC_INLINE void operator()(const From& from, const To& to) const {
     using element = typename decltype(to.load())::value_type;
@@ -38,7 +41,7 @@ struct convert_rule {
 /// Casts each element of an array or `shard` into another array, rounding once. For stochastic
 /// rounding pass a `noise_address` as the mode: element `i` is rounded with `noise_at(address, i)`.
 /// A `lattice_address` does the same with `lattice_at`, which is faster.
-/// The arrays must not overlap, unless they start together and their items have one size.
+/// Arrays that overlap are refused, unless they start together and their items have one size.
 template <class Launcher, class From, class To, class Mode = nearest_even_t,
           class Overflow = overflow_t>
 status convert(const Launcher& launcher, const From& from, To&& to, Mode mode = {},

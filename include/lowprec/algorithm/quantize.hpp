@@ -13,6 +13,8 @@ namespace lowprec {
 namespace detail {
 
 struct copy_rule {
+  static constexpr bool refuses_overlap = true;
+
   template <class Floats, class... Outputs>
   LOWPREC_INLINE void operator()(const Floats& from, Floats& to, const Outputs&... totals) const {
     to = from;
@@ -95,8 +97,10 @@ status quantize_current(const Launcher& launcher, const From& from, Values&& val
   const auto pass =
       fuse(extent_of(source, address_in(mode)), copy_rule{}, reading_floats(source),
            writing(scaled<item_of<Values>, storage_mode<Mode>>{values.data(), scale}));
-  status result = scale == nullptr ? status("scale is a null pointer") : pass.check();
-  if (result.ok()) result = check_values(pass.range.size, values);
+  status result =
+      scale == nullptr ? status("scale is a null pointer") : check_values(pass.range.size, values);
+  if (result.ok())
+    result = without_position(check_each(from, [&](size_t /*position*/) { return pass; }));
   if (result.ok()) result = amax(launcher, from, largest);
   if (result.ok()) {
     result = launcher.run_once(fit_scale_task<element_of<item_of<Values>>>{largest, scale, margin});

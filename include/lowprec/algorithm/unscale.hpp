@@ -23,6 +23,7 @@ constexpr float limit_of() {
 }
 
 struct unscale_rule {
+  static constexpr bool refuses_overlap = true;
   const gradient_correction* correction;
   float limit;
   float factor;
@@ -60,6 +61,21 @@ status unscale_arrays(const Launcher& launcher, Input& input, const unscale_rule
                     : run_each(launcher, input, make, [] { return status(); });
 }
 
+/// An array that is given twice would be unscaled twice. Positions count on through the inputs.
+template <class... Inputs>
+status check_distinct(Inputs&... inputs) {
+  overlap_check arrays;
+  size_t position = 0;
+  [[maybe_unused]] const auto add = [&](auto& input) {
+    for (size_t at = 0; at < array_count(input); ++at) {
+      const auto values = array_at(input, at).values;
+      arrays.add(position++, values.data(), values.size() * sizeof *values.data(), true);
+    }
+  };
+  (add(inputs), ...);
+  return arrays.result();
+}
+
 }  // namespace detail
 
 /// Multiplies gradients by the correction's factor, unless it says to skip, and then sets the
@@ -72,7 +88,7 @@ status unscale(const Launcher& launcher, gradient_correction* correction, Inputs
   if (correction == nullptr) return status("the correction is a null pointer");
   float limit = (stdx::numeric_limits<float>::max)();
   ((limit = detail::limit_of<Inputs>() < limit ? detail::limit_of<Inputs>() : limit), ...);
-  status result;
+  status result = detail::check_distinct(gradients...);
   for (int only_check = 1; only_check >= 0; --only_check) {
     ((result = result.ok() ? detail::unscale_arrays(launcher, gradients, {correction, limit, 1},
                                                     only_check == 1)

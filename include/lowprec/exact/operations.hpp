@@ -2,7 +2,7 @@
 /// Operations on `float` and `double` that no compiler flag can fuse, reorder or flush.
 #pragma once
 
-#include <lowprec/exact/instructions.hpp>
+#include <lowprec/exact/vector_steps.hpp>
 
 namespace lowprec {
 namespace detail {

@@ -3,11 +3,9 @@
 #pragma once
 
 #include <lowprec/expansion/algorithms.hpp>
+#include <lowprec/expansion/limits.hpp>
 
 namespace lowprec {
-
-template <class T, int N = 2>
-class expansion;
 
 namespace detail {
 
@@ -116,9 +114,22 @@ LOWPREC_INLINE constexpr auto operand_terms(const Operand& x) {
   }
 }
 
+template <class A, class B, class Word = typename expansion_among<A, B>::value_type>
+inline constexpr bool can_meet_outside = can_be_outside<Word, A>() || can_be_outside<Word, B>();
+
+/// Whether one operand is an integer outside the range of the other's components.
+template <class A, class B, class Word = typename expansion_among<A, B>::value_type>
+LOWPREC_INLINE constexpr bool meet_outside(const A& a, const B& b) {
+  return is_outside<Word>(a) || is_outside<Word>(b);
+}
+
 template <op Op, class A, class B>
 LOWPREC_INLINE constexpr auto operate_on(const A& a, const B& b) {
   using result = expansion_among<A, B>;
+  if constexpr (can_meet_outside<A, B>) {
+    if (meet_outside(a, b))
+      return result(operate_on<Op>(expansion<double>(a), expansion<double>(b)));
+  }
   const auto x = operand_terms<result>(a);
   auto y = operand_terms<result>(b);
   constexpr op operation = Op == op::subtract ? op::add : Op;
@@ -133,6 +144,10 @@ LOWPREC_INLINE constexpr auto operate_on(const A& a, const B& b) {
 template <op Op, class A, class B>
 LOWPREC_INLINE constexpr bool compare_expansions(const A& a, const B& b) {
   using type = expansion_among<A, B>;
+  if constexpr (can_meet_outside<A, B>) {
+    if (meet_outside(a, b))
+      return compare_expansions<Op>(expansion<double>(a), expansion<double>(b));
+  }
   return compare_terms<Op>(operand_terms<type>(a), operand_terms<type>(b));
 }
 

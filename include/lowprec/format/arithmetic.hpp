@@ -70,6 +70,11 @@ template <op Op, class... T>
 LOWPREC_INLINE constexpr auto compute_mixed(T... operands) {
   check_arithmetic<T...>();
   using result = common_t<T...>;
+  if constexpr ((can_be_outside<result, T>() || ...)) {
+    if ((is_outside<result>(operands) || ...)) {
+      return cast<result>(compute_wide<Op>(beyond_range<Op, result>(operands)...));
+    }
+  }
   if constexpr (sizeof(result) <= sizeof(double)) {
     return compute<Op>(promote<result>(operands)...);
   } else {
@@ -88,7 +93,7 @@ LOWPREC_INLINE constexpr auto compute_mixed(T... operands) {
 /// @{
 
 /// Each rounds the exact result once. Mixed operands meet in the one that holds the other, and an
-/// integer is first rounded to the other operand's format.
+/// integer is first rounded to the other operand's format, unless it is outside that one's range.
 template <class A, class B, detail::require<detail::are_operands<A, B>> = 0>
 LOWPREC_INLINE constexpr auto operator+(A a, B b) {
   return detail::compute_mixed<detail::op::add>(a, b);

@@ -141,9 +141,9 @@ LOWPREC_INLINE constexpr To cast(From x, [[maybe_unused]] Mode mode = {},
   constexpr bool wider_than_double =
       stdx::is_integral_v<From> ? sizeof(From) >= 8 : sizeof(From) > 8;
   if constexpr (is_foreign<From>) {
-    return cast<To>(copy_bits<native_t<From>>(x), mode, overflow);
+    return cast<To>(same_bits<native_t<From>>(x), mode, overflow);
   } else if constexpr (is_foreign<To>) {
-    return copy_bits<To>(cast<native_t<To>>(x, mode, overflow));
+    return same_bits<To>(cast<native_t<To>>(x, mode, overflow));
   } else if constexpr (same<To, From> && same<Overflow, overflow_t>) {
     return x;
   } else if constexpr (is_basic_float<To>) {

@@ -11,6 +11,11 @@ namespace detail {
 template <op Op, class A, class B>
 LOWPREC_INLINE constexpr bool compare_mixed(A a, B b) {
   using type = common_t<A, B>;
+  if constexpr (can_be_outside<type, A>() || can_be_outside<type, B>()) {
+    if (is_outside<type>(a) || is_outside<type>(b)) {
+      return compare<Op>(cast<float>(a, to_odd_t{}), cast<float>(b, to_odd_t{}));
+    }
+  }
   if constexpr (ptx_compares<format_of<type>>) {
     if (!__builtin_is_constant_evaluated()) {
       return ptx_compare_codes<Op, format_of<type>>(promote<type>(a).bits(),

@@ -1,113 +1,16 @@
 /// \file
-/// `std::numeric_limits` and `std::hash`, derived from the format's description.
+/// The limits of lowprec's scalars, for the standard library and for CUDA's copy of it. The second
+/// is apart because it brings CUDA's own types, and names such as `half`, along.
 #pragma once
 
-#include <lowprec/format/math.hpp>
+#include <lowprec/format/std_limits.hpp>
 
-#if LOWPREC_DETAIL_HOSTED
-#include <typeindex>  // The lightest header that declares std::hash.
-#endif
-
-namespace lowprec::detail {
-
-template <class Format>
-class limits {
-  using type = basic_float<Format>;
-  using layout = detail::layout<Format>;
-  // log10(2), as a ratio that is accurate enough for every exponent here.
-  static constexpr int log_numerator = 30103;
-  static constexpr int log_denominator = 100000;
-
-  LOWPREC_HOST_DEVICE static constexpr int floor_log10(double x) {
-    int exponent = 0;
-    for (; x >= 10; ++exponent) x /= 10;
-    for (; x < 1; --exponent) x *= 10;
-    return exponent;
-  }
-
- public:
-  static constexpr bool is_specialized = true;
-  static constexpr bool is_signed = !layout::is_scale;
-  static constexpr bool is_integer = false;
-  static constexpr bool is_exact = false;
-  static constexpr bool is_bounded = true;
-  static constexpr bool is_modulo = false;
-  static constexpr bool is_iec559 = same<Format, formats::fp16>;
-  static constexpr bool has_infinity = layout::has_infinity;
-  static constexpr bool has_quiet_NaN = layout::has_nan;
-  static constexpr bool has_signaling_NaN = layout::has_infinity && layout::mantissa_bits > 1;
-  static constexpr auto has_denorm =
-      stdx::numeric_limits<stdx::conditional_t<layout::is_scale, int, float>>::has_denorm;
-  static constexpr bool has_denorm_loss = false;
-  static constexpr bool traps = false;
-  static constexpr bool tinyness_before = false;
-  static constexpr auto round_style = stdx::round_to_nearest;
-  static constexpr int radix = 2;
-  static constexpr int digits = layout::mantissa_bits + 1;
-  static constexpr int digits10 = (digits - 1) * log_numerator / log_denominator;
-  static constexpr int max_digits10 = 2 + digits * log_numerator / log_denominator;
-  static constexpr int min_exponent = layout::normal_exponent + 1;
-  static constexpr int max_exponent = layout::top_exponent + 1;
-  static constexpr int min_exponent10 = -floor_log10(power_of_two(-layout::normal_exponent));
-  static constexpr int max_exponent10 =
-      floor_log10(cast<double>(from_code<type>(layout::largest_code)));
-
-  // The parentheses keep Windows' min and max macros off these names.
-  LOWPREC_INLINE static constexpr type(min)() noexcept {
-    return from_code<type>(layout::is_scale ? 0 : layout::mantissa_mask + 1);
-  }
-  LOWPREC_INLINE static constexpr type(max)() noexcept {
-    return from_code<type>(layout::largest_code);
-  }
-  LOWPREC_INLINE static constexpr type lowest() noexcept {
-    return from_code<type>(layout::is_scale ? 0 : layout::sign_mask | layout::largest_code);
-  }
-  LOWPREC_INLINE static constexpr type denorm_min() noexcept {
-    return from_code<type>(layout::is_scale ? 0 : 1);
-  }
-  LOWPREC_INLINE static constexpr type epsilon() noexcept {
-    constexpr type value{power_of_two(-layout::mantissa_bits)};
-    return value;
-  }
-  LOWPREC_INLINE static constexpr type round_error() noexcept {
-    constexpr type value{0.5};
-    return value;
-  }
-  LOWPREC_INLINE static constexpr type infinity() noexcept {
-    return from_code<type>(has_infinity ? layout::infinity_code : 0);
-  }
-  LOWPREC_INLINE static constexpr type quiet_NaN() noexcept {
-    return from_code<type>(has_quiet_NaN ? layout::nan_code : 0);
-  }
-  LOWPREC_INLINE static constexpr type signaling_NaN() noexcept {
-    return has_signaling_NaN ? from_code<type>(layout::infinity_code + 1) : quiet_NaN();
-  }
-};
-
-}  // namespace lowprec::detail
-
-/// \cond
-#if LOWPREC_DETAIL_HOSTED
-/// The limits of a lowprec type.
-template <class Format>
-class std::numeric_limits<lowprec::basic_float<Format>> : public lowprec::detail::limits<Format> {};
-
-/// Equal values hash alike, so the two zeros do.
-template <class Format>
-struct std::hash<lowprec::basic_float<Format>> {
-  /// The hash of `x`.
-  constexpr std::size_t operator()(lowprec::basic_float<Format> x) const noexcept {
-    return static_cast<bool>(x) ? x.bits() : 0U;
-  }
-};
-#endif
-
-// Thrust and CUB ask CUDA's copy of the standard library.
-#if LOWPREC_DETAIL_CUDA && __has_include(<cuda/std/limits>)
+#if LOWPREC_DETAIL_CUDA_STD
 #include <cuda/std/limits>
 
+/// \cond
 template <class Format>
 class cuda::std::numeric_limits<lowprec::basic_float<Format>>
     : public lowprec::detail::limits<Format> {};
-#endif
 /// \endcond
+#endif

@@ -56,6 +56,12 @@ LOWPREC_INLINE constexpr basic_float<Format> abs(basic_float<Format> x) {
   return detail::from_code<basic_float<Format>>(detail::magnitude_code(x));
 }
 
+/// abs(), under its name in C.
+template <class Format>
+LOWPREC_INLINE constexpr basic_float<Format> fabs(basic_float<Format> x) {
+  return abs(x);
+}
+
 /// The smaller value, with -0 below +0. NaN only if both are.
 template <class Format>
 LOWPREC_INLINE constexpr basic_float<Format> fmin(basic_float<Format> a, basic_float<Format> b) {
@@ -70,15 +76,19 @@ LOWPREC_INLINE constexpr basic_float<Format> fmax(basic_float<Format> a, basic_f
 
 /// fmin() of mixed operands, in the format that they meet in.
 template <class A, class B, class T = detail::common_t<A, B>,
-          detail::require<!detail::same<A, B> && detail::is_basic_float<T>> = 0>
+          detail::require<!detail::same<A, B> && detail::are_numbers<A, B> &&
+                          detail::is_basic_float<T>> = 0>
 LOWPREC_INLINE constexpr T fmin(A a, B b) {
+  if (a < b || b < a) return a < b ? cast<T>(a) : cast<T>(b);
   return fmin(cast<T>(a), cast<T>(b));
 }
 
 /// fmax() of mixed operands, in the format that they meet in.
 template <class A, class B, class T = detail::common_t<A, B>,
-          detail::require<!detail::same<A, B> && detail::is_basic_float<T>> = 0>
+          detail::require<!detail::same<A, B> && detail::are_numbers<A, B> &&
+                          detail::is_basic_float<T>> = 0>
 LOWPREC_INLINE constexpr T fmax(A a, B b) {
+  if (a < b || b < a) return a < b ? cast<T>(b) : cast<T>(a);
   return fmax(cast<T>(a), cast<T>(b));
 }
 

@@ -28,7 +28,7 @@ struct meeting {
 };
 
 template <class... T>
-using common_t = typename meeting<T...>::template first_of<T...>::type;
+using common_t = typename meeting<twin_t<T>...>::template first_of<twin_t<T>...>::type;
 
 template <class... T>
 inline constexpr bool are_numbers = (is_basic_float<T> || ...) &&
@@ -41,7 +41,7 @@ template <class... T>
 inline constexpr bool are_operands = are_comparable<T...> && !(is_scale<T> || ...);
 
 template <class A, class B>
-inline constexpr bool assigns_back = are_operands<A, B>&& same<common_t<A, B>, A>;
+inline constexpr bool assigns_back = are_operands<A, B>&& same<common_t<A, B>, twin_t<A>>;
 
 // What a deleted operator returns, so that the compiler's message gives the reason.
 struct neither_format_holds_the_other_so_cast_one_operand;
@@ -59,6 +59,49 @@ using if_no_operands = stdx::enable_if_t<are_numbers<A, B> && !are_operands<A, B
 
 template <class A, class B>
 using if_no_assignment = stdx::enable_if_t<are_numbers<A, B> && !assigns_back<A, B>, why_not<A, B>>;
+
+/// Whether some `T` is an integer outside the range of `Common`.
+template <class Common, class T>
+LOWPREC_INLINE constexpr bool can_be_outside() {
+  if constexpr (stdx::is_integral_v<T> && is_basic_float<Common>) {
+    return is_scale<Common> || layout_of<Common>::top_exponent < stdx::numeric_limits<T>::digits;
+  } else {
+    return false;
+  }
+}
+
+/// Whether `x` is an integer outside the range of `Common`. Rounded to that, it would become
+/// another number altogether, so an operation takes it as it is.
+template <class Common, class T>
+LOWPREC_INLINE constexpr bool is_outside([[maybe_unused]] const T& x) {
+  if constexpr (!can_be_outside<Common, T>()) {
+    return false;
+  } else if constexpr (is_scale<Common>) {
+    return !(+x > 0);
+  } else {
+    constexpr auto largest =
+        static_cast<T>(cast<double>(Common::from_bits(layout_of<Common>::largest_code)));
+    if constexpr (stdx::is_signed_v<T>) {
+      if (x < -largest) return true;
+    }
+    return x > largest;
+  }
+}
+
+/// An operand of an operation that has an integer outside the range of `Common`. In a quotient that
+/// integer is still rounded to the format's digits, so that scaling both sides changes nothing.
+template <op Op, class Common, class T>
+LOWPREC_INLINE constexpr double beyond_range(T x) {
+  if constexpr (!stdx::is_integral_v<T>) {
+    return cast<double>(x);
+  } else if constexpr (Op == op::divide) {
+    constexpr int drop = 52 - format_of<Common>::mantissa_bits;
+    const uint64_t bits = word_of(widen_to_double(x));
+    return float_of(drop_bits<uint64_t, drop>(bits, bits, nearest_even_t{}) << drop);
+  } else {
+    return widen_to_double(x);
+  }
+}
 
 /// An operand in the common type; an integer is rounded to it.
 template <class Common, class T>

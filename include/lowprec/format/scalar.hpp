@@ -44,10 +44,18 @@ class basic_float {
   /// The code, in the low bits.
   [[nodiscard]] LOWPREC_INLINE constexpr bits_type bits() const { return bits_; }
 
-  /// The exact value, as `float`, `double` or `long double`. A template, so that built-in
-  /// operators are never candidates for `fp16 + bf16`.
-  template <class T, detail::require<stdx::is_floating_point_v<T>> = 0>
+  /// The exact value, as a floating-point type of the language that holds it. A template, so that
+  /// built-in operators are never candidates for `fp16 + bf16`.
+  template <class T,
+            detail::require<stdx::is_floating_point_v<T> && detail::widens<basic_float, T>> = 0>
   LOWPREC_INLINE constexpr operator T() const {
+    return cast<T>(*this);
+  }
+
+  /// Rounds to nearest, for a `std::float16_t` or `std::bfloat16_t` that may not hold it.
+  template <class T,
+            detail::require<stdx::is_floating_point_v<T> && !detail::widens<basic_float, T>> = 0>
+  LOWPREC_INLINE constexpr explicit operator T() const {
     return cast<T>(*this);
   }
 

@@ -9,11 +9,34 @@ namespace lowprec {
 template <class Format>
 class basic_float;
 
+namespace detail {
+
+/// C++23's `std::float16_t`, `bfloat16_t`, `float32_t` and `float64_t` as the types that lowprec
+/// has for the same formats. Any other type is itself.
+template <class T, bool Extended = stdx::is_floating_point_v<T> && !same<T, long double>>
+struct twin_for {
+  using type = T;
+};
+template <class T>
+struct twin_for<T, true> {
+  static constexpr int digits = stdx::numeric_limits<T>::digits;
+  using wide =
+      stdx::conditional_t<digits == 24, float, stdx::conditional_t<digits == 53, double, T>>;
+  using type =
+      stdx::conditional_t<digits == 8, basic_float<formats::bf16>,
+                          stdx::conditional_t<digits == 11, basic_float<formats::fp16>, wide>>;
+};
+
+template <class T>
+using twin_t = typename twin_for<T>::type;
+
+}  // namespace detail
+
 /// Names the lowprec type whose bits a foreign type shares. Casts, loads, stores and launchers
-/// accept any type for which this is specialised, as it is for CUDA's.
+/// accept any type for which this is specialised, as it is for CUDA's and for C++23's.
 template <class T>
 struct same_bits_as {
-  using type = T;  ///< The lowprec type.
+  using type = detail::twin_t<T>;  ///< The lowprec type.
 };
 
 namespace detail {
@@ -31,6 +54,16 @@ LOWPREC_INLINE To copy_bits(const From& from) {
   To to;
   LOWPREC_DETAIL_MEMCPY(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof to);
   return to;
+}
+
+/// copy_bits(), in a constant expression too if one side is a type of the language.
+template <class To, class From>
+LOWPREC_INLINE constexpr To same_bits(const From& from) {
+  if constexpr (stdx::is_arithmetic_v<To> || stdx::is_arithmetic_v<From>) {
+    return bit_cast<To>(from);
+  } else {
+    return copy_bits<To>(from);
+  }
 }
 
 template <class T>
@@ -69,13 +102,24 @@ inline constexpr bool is_scale<basic_float<Format>> = layout<Format>::is_scale;
 template <class T>
 inline constexpr bool is_number = stdx::is_arithmetic_v<T> || is_basic_float<native_t<T>>;
 
-/// Whether `From` is a lowprec type and `To` a floating-point type that holds all of its values.
 template <class From, class To>
-inline constexpr bool widens = false;
+inline constexpr bool twin_widens = false;
 template <class From, class To>
-inline constexpr bool widens<basic_float<From>, To> = stdx::is_floating_point_v<To>;
+inline constexpr bool twin_widens<basic_float<From>, To> = stdx::is_floating_point_v<To>;
 template <class From, class To>
-inline constexpr bool widens<basic_float<From>, basic_float<To>> = format_fits<From, To>;
+inline constexpr bool twin_widens<basic_float<From>, basic_float<To>> = format_fits<From, To>;
+
+/// Whether `From` is a narrow type and `To` a floating-point type that holds all of its values.
+template <class From, class To>
+inline constexpr bool widens = twin_widens<twin_t<From>, twin_t<To>>;
 
 }  // namespace detail
 }  // namespace lowprec
+
+/// \cond
+// Without std_limits.hpp, the standard's own would compile, and give zero for everything.
+#if LOWPREC_DETAIL_HOSTED
+template <class Format>
+class std::numeric_limits<lowprec::basic_float<Format>>;
+#endif
+/// \endcond

@@ -25,7 +25,7 @@
       : "=" reg(r)                                                                    \
       : reg(a), reg LOWPREC_DETAIL_OR_MEMORY(b), "0"(c))
 
-namespace lowprec::detail {
+namespace lowprec::detail::backends {
 
 struct avx2 {
   static constexpr int width = 8;
@@ -341,5 +341,5 @@ struct avx2 {
   }
 };
 
-}  // namespace lowprec::detail
+}  // namespace lowprec::detail::backends
 #endif

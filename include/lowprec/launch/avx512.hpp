@@ -17,7 +17,7 @@
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 
-namespace lowprec::detail {
+namespace lowprec::detail::backends {
 
 struct avx512 {
   static constexpr int width = 16;
@@ -235,7 +235,7 @@ struct avx512 {
   }
 };
 
-}  // namespace lowprec::detail
+}  // namespace lowprec::detail::backends
 
 #if !LOWPREC_DETAIL_CLANG
 #pragma GCC diagnostic pop

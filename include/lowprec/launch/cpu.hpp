@@ -2,6 +2,7 @@
 /// The CPU launcher: vector instructions chosen at run time, and OpenMP threads if they are there.
 #pragma once
 
+#include <lowprec/diagnostics.hpp>
 #include <lowprec/launch/cpu_loops.hpp>
 #include <lowprec/launch/float_environment.hpp>
 
@@ -23,10 +24,13 @@ struct merge_on_cpu {
   }
 };
 
+template <class Pass>
+using cpu_call = rule_call<Pass, tile<cpu_tile, false>, chunk_columns>;
+
 /// Runs the chunks numbered `first` to `last` of a pass.
 template <int Build, class Pass>
 void run_chunks(instruction_set set, Pass pass, uint64_t first, uint64_t last) {
-  if (!pass.prepare()) return;
+  if (!pass.template prepare<on_cpu<Build>>()) return;
   typename Pass::totals totals{};
   const uint64_t stride = Pass::reduces ? 1 : last - first;
   for (uint64_t chunk = first; chunk < last; chunk += stride) {
@@ -48,39 +52,27 @@ struct basic_cpu {
   instruction_set instructions = instruction_set::best;  ///< Set it to force a path.
   int threads = 0;  ///< At most this many; 0 for OpenMP's default. One without OpenMP.
 
-  /// Runs a pass that `fuse` made.
+  /// Runs a pass that `fuse` made, and returns a `status`.
   template <class Pass>
-  status run(const Pass& pass) const {
-    if (const status refused = pass.check(); !refused.ok()) return refused;
-    return run_list<Pass>([&](const auto& add) { add(pass); });
+  auto run(const Pass& pass) const {
+    detail::cpu_call<Pass>::name_on_host();
+    return detail::without_position(run_list<Pass>([&](const auto& add) { add(pass); }));
   }
 
   /// Runs many passes of one type, or none if any is refused. `generate(add)` calls `add(pass)` for
   /// each; it is called several times, from several threads, and must give the same each time.
   template <class Pass, class Generate>
   status run_list(const Generate& generate) const {
-    if (const status refused = check(); !refused.ok()) return refused;
-    uint64_t chunks = 0;
-    if (const status refused = detail::check_list<Pass>(generate, chunks); !refused.ok()) {
-      return refused;
+    using call = detail::cpu_call<Pass>;
+    status result = check();
+    if constexpr (call::compiles) {
+      call::name_on_host();
+      call::warn_of_lost_writes();
+      uint64_t chunks = 0;
+      if (result.ok()) result = detail::admit_list<Pass>(generate, chunks);
+      if (result.ok()) share_out<Pass>(generate, chunks);
     }
-    const int parts = thread_count(chunks);
-    const auto run_share = [&](int part) {
-      detail::in_default_float_environment([&] {
-        run_part<Pass>(generate,
-                       chunks * static_cast<uint64_t>(part) / static_cast<uint64_t>(parts),
-                       chunks * static_cast<uint64_t>(part + 1) / static_cast<uint64_t>(parts));
-      });
-    };
-    if (parts == 1) {
-      run_share(0);  // OpenMP takes time to start even a team of one.
-      return {};
-    }
-#if LOWPREC_DETAIL_OPENMP
-#pragma omp parallel for schedule(static) num_threads(parts)
-#endif
-    for (int part = 0; part < parts; ++part) run_share(part);
-    return {};
+    return result;
   }
 
   /// Calls `task()` once, where the passes run: for work on a few scalars between them.
@@ -105,6 +97,23 @@ struct basic_cpu {
     if (useful > 1) return static_cast<int>(useful < wanted ? useful : wanted);
 #endif
     return 1;
+  }
+
+  template <class Pass, class Generate>
+  void share_out(const Generate& generate, uint64_t chunks) const {
+    const int parts = thread_count(chunks);
+    const auto run_share = [&](int part) {
+      detail::in_default_float_environment([&] {
+        run_part<Pass>(generate,
+                       chunks * static_cast<uint64_t>(part) / static_cast<uint64_t>(parts),
+                       chunks * static_cast<uint64_t>(part + 1) / static_cast<uint64_t>(parts));
+      });
+    };
+    if (parts == 1) return run_share(0);  // OpenMP takes time to start even a team of one.
+#if LOWPREC_DETAIL_OPENMP
+#pragma omp parallel for schedule(static) num_threads(parts)
+#endif
+    for (int part = 0; part < parts; ++part) run_share(part);
   }
 
   /// Runs the chunks numbered `begin` to `end`, counting through the whole list.

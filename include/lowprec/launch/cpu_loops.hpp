@@ -2,8 +2,8 @@
 /// One thread's loop over part of a pass, compiled once for each instruction set.
 #pragma once
 
+#include <lowprec/launch/checks.hpp>
 #include <lowprec/launch/instruction_set.hpp>
-#include <lowprec/launch/pass.hpp>
 
 namespace lowprec::detail {
 
@@ -11,6 +11,19 @@ namespace lowprec::detail {
 inline constexpr int cpu_tile = 32;
 
 // `Build` only keeps apart the symbols of code compiled with different flags.
+
+template <int Build>
+struct on_cpu {
+  template <class Rule, class... Arguments>
+  __attribute__((always_inline)) static void apply(const Rule& rule, Arguments&... arguments) {
+    rule(arguments...);
+  }
+
+  template <class Rule>
+  static bool prepare(Rule& rule, noise_address& noise) {
+    return rule.prepare(noise);
+  }
+};
 
 /// Runs the tiles from `begin`, which starts one, up to `end`.
 template <int Build, int Lanes, bool Whole, class Backend, class Pass, class Accumulators>
@@ -21,7 +34,7 @@ inline LOWPREC_DETAIL_FLATTEN_AGAIN void run_tiles(const Pass& pass, uint64_t be
     const uint64_t next_chunk = global - global % chunk_size + chunk_size;
     for (const uint64_t last = next_chunk < end ? next_chunk : end; global < last;
          global += Lanes) {
-      pass.template run_tile<Whole>(global, 0, noise, accumulators);
+      pass.template run_tile<on_cpu<Build>, Whole>(global, 0, noise, accumulators);
     }
   }
 }
@@ -50,19 +63,19 @@ template <int Build, class Pass, class Accumulators>
 LOWPREC_DETAIL_AVX2 __attribute__((flatten, noinline)) void avx2_loop(const Pass& pass,
                                                                       uint64_t begin, uint64_t end,
                                                                       Accumulators& accumulators) {
-  vector_loop<Build, parted_if_allowed<avx2, Pass>>(pass, begin, end, accumulators);
+  vector_loop<Build, parted_if_allowed<backends::avx2, Pass>>(pass, begin, end, accumulators);
 }
 
 template <int Build, class Pass, class Accumulators>
 LOWPREC_DETAIL_AVX512 __attribute__((flatten, noinline)) void avx512_loop(
     const Pass& pass, uint64_t begin, uint64_t end, Accumulators& accumulators) {
-  vector_loop<Build, parted_if_allowed<avx512, Pass>>(pass, begin, end, accumulators);
+  vector_loop<Build, parted_if_allowed<backends::avx512, Pass>>(pass, begin, end, accumulators);
 }
 #elif LOWPREC_DETAIL_ARM
 template <int Build, class Pass, class Accumulators>
 __attribute__((flatten, noinline)) void neon_loop(const Pass& pass, uint64_t begin, uint64_t end,
                                                   Accumulators& accumulators) {
-  vector_loop<Build, neon>(pass, begin, end, accumulators);
+  vector_loop<Build, backends::neon>(pass, begin, end, accumulators);
 }
 #endif
 

@@ -4,16 +4,30 @@
 
 #include <cuda_runtime.h>
 
+#include <lowprec/diagnostics.hpp>
 #include <lowprec/launch/gpu_kernel.cuh>
 
 namespace lowprec {
 namespace detail {
 
+template <class Pass>
+using gpu_call = rule_call<Pass, tile<gpu_tile, true>, gpu_tile>;
+
+/// Only the compiler's pass for the device sees `__device__` code as it was written.
+template <class Pass>
+constexpr bool compiles_for_gpu() {
+  if constexpr (gpu_arch > 0) {
+    return gpu_call<Pass>::compiles;
+  } else {
+    return true;
+  }
+}
+
 /// Whether every array can be read in whole vectors at the pass's tiles.
 template <class Pass>
 bool suits_whole_tiles(const Pass& pass) {
   bool aligned = true;
-  pass.planes([&](const auto* pointer, int per_item) {
+  pass.arrays([&](const auto* pointer, int per_item, bool /*is_written*/) {
     if (per_item == 0 || per_item > gpu_tile) return;
     const size_t tile_bytes = sizeof(*pointer) * gpu_tile / static_cast<size_t>(per_item);
     const size_t skipped = pass.range.offset % gpu_tile * tile_bytes / gpu_tile;
@@ -33,18 +47,13 @@ struct basic_gpu {
   /// Enqueues a pass that `fuse` made.
   template <class Pass>
   status run(const Pass& pass) const {
-    if (const status refused = pass.check(); !refused.ok()) return refused;
-    return run_batches<Pass, 1>([&](const auto& add) { add(pass); });
+    return detail::without_position(run_batches<Pass, 1>([&](const auto& add) { add(pass); }));
   }
 
   /// Enqueues many passes of one type, a hundred or more to a kernel, or none if any is refused.
   /// `generate(add)` calls `add(pass)` for each, and must give the same each time it is called.
   template <class Pass, class Generate>
   status run_list(const Generate& generate) const {
-    uint64_t chunks = 0;
-    if (const status refused = detail::check_list<Pass>(generate, chunks); !refused.ok()) {
-      return refused;
-    }
     constexpr size_t argument_bytes = 32000;  // CUDA 12.1 and later allow 32,764.
     return run_batches<Pass, argument_bytes / sizeof(typename detail::batch<Pass, 1>::entry)>(
         generate);
@@ -68,8 +77,15 @@ struct basic_gpu {
 
   template <class Pass, int Capacity, class Generate>
   status run_batches(const Generate& generate) const {
-    const status result = run_chunks<Pass, Capacity, true>(generate);
-    return result.ok() ? run_chunks<Pass, Capacity, false>(generate) : result;
+    status result;
+    if constexpr (detail::compiles_for_gpu<Pass>()) {
+      if constexpr (detail::gpu_arch > 0) detail::gpu_call<Pass>::warn_of_lost_writes();
+      uint64_t chunks = 0;
+      result = detail::admit_list<Pass>(generate, chunks);
+      if (result.ok()) result = run_chunks<Pass, Capacity, true>(generate);
+      if (result.ok()) result = run_chunks<Pass, Capacity, false>(generate);
+    }
+    return result;
   }
 
   /// Runs the chunks of each pass that are full and aligned, or else all the others.

@@ -3,7 +3,7 @@
 /// moves 16 bytes an access, and a warp takes one chunk.
 #pragma once
 
-#include <lowprec/launch/pass.hpp>
+#include <lowprec/launch/checks.hpp>
 
 namespace lowprec::detail {
 
@@ -38,6 +38,19 @@ struct batch {
   }
 };
 
+/// If nvcc stops in here, mark the rule and its `prepare` LOWPREC_INLINE.
+struct on_gpu {
+  template <class Rule, class... Arguments>
+  __device__ __forceinline__ static void apply(const Rule& rule, Arguments&... arguments) {
+    rule(arguments...);
+  }
+
+  template <class Rule>
+  __device__ __forceinline__ static bool prepare(Rule& rule, noise_address& noise) {
+    return rule.prepare(noise);
+  }
+};
+
 struct merge_on_gpu {
   template <class Total>
   __device__ void operator()(Total& into, const Total& part) const {
@@ -66,7 +79,7 @@ __device__ __forceinline__ void run_warp(const Pass& pass, uint64_t first_chunk,
   uint32_t at = chunk + column;
 #pragma unroll 1
   do {
-    pass.template run_tile<Whole>(start, opaque(at), noise, accumulators);
+    pass.template run_tile<on_gpu, Whole>(start, opaque(at), noise, accumulators);
     at += chunk_columns;
   } while (at % chunk_size >= chunk_columns && (Whole || start + (at - column) < pass.end()));
   flush_accumulators(accumulators);
@@ -92,7 +105,7 @@ __global__ void __launch_bounds__(threads_per_block, (blocks_per_multiprocessor<
     pass_kernel(const __grid_constant__ batch<Pass, Capacity> passes) {
   const auto& entry = passes.find(blockIdx.x);
   Pass pass = entry.pass;
-  if (!pass.prepare()) return;
+  if (!pass.template prepare<on_gpu>()) return;
   const uint32_t chunk = (blockIdx.x - entry.first_block) * chunks_per_block;
   const bool busy = chunk + threadIdx.x / warp_size < entry.chunk_count;
   using totals = typename Pass::totals;

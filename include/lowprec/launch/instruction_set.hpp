@@ -25,8 +25,8 @@ inline constexpr instruction_set instruction_sets[] = {
 /// Whether this processor, in this build, can run a path.
 inline bool supported(instruction_set set) {
 #if LOWPREC_DETAIL_X86
-  if (set == instruction_set::avx2) return detail::avx2::supported();
-  if (set == instruction_set::avx512) return detail::avx512::supported();
+  if (set == instruction_set::avx2) return detail::backends::avx2::supported();
+  if (set == instruction_set::avx512) return detail::backends::avx512::supported();
 #elif LOWPREC_DETAIL_ARM
   if (set == instruction_set::neon) return true;
 #endif

@@ -10,7 +10,7 @@
 #define LOWPREC_DETAIL_PACKED(name, first, second) \
   asm(name " %0.4s, %1.4s, %2.4s" : "=w"(r) : "w"(first), "w"(second))
 
-namespace lowprec::detail {
+namespace lowprec::detail::backends {
 
 struct neon {
   static constexpr int width = 4;
@@ -168,7 +168,7 @@ struct neon {
   }
 };
 
-}  // namespace lowprec::detail
+}  // namespace lowprec::detail::backends
 
 #undef LOWPREC_DETAIL_PACKED
 #endif

@@ -46,18 +46,28 @@ struct no_total {
   };
 };
 
-enum class use : uint8_t { read, write, update, by_cell };
+/// `refused` follows a static assertion, and keeps the compiler from saying more.
+enum class use : uint8_t { read, write, update, by_cell, reduce, refused };
+
+// Users hold these types, so like the back ends they are where lookup finds no function.
+namespace sealed {
 
 template <class Storage, use Use>
 struct storage_operand {
   using total_type = no_total;
   static constexpr int granule = Storage::granule;
   static constexpr bool any_lane_order = ignores_lane_order<Storage>;
+  static constexpr use how = Use;
+  static constexpr bool stores = Use != use::read;
+  static constexpr noise_usage noise_bits = stores ? noise_of<Storage> : noise_usage{};
   Storage storage;
 
   template <class Visit>
-  void planes(Visit&& visit) {
-    storage.planes(visit);
+  void arrays(const Visit& visit) {
+    auto with_use = [&](auto* array, int per_item) {
+      visit(array, per_item, stores && !stdx::is_const_v<stdx::remove_pointer_t<decltype(array)>>);
+    };
+    storage.planes(with_use);
   }
 
   template <class Tile, class Accumulator>
@@ -83,11 +93,14 @@ struct reduce_operand {
   using total_type = Total;
   static constexpr int granule = 1;
   static constexpr bool any_lane_order = false;
+  static constexpr use how = use::reduce;
+  static constexpr bool stores = false;
+  static constexpr noise_usage noise_bits{};
   Total* total;
 
   template <class Visit>
-  void planes(Visit&& visit) {
-    visit(total, 0);
+  void arrays(const Visit& visit) {
+    visit(total, 0, true);
   }
 
   template <class Tile, class Accumulator>
@@ -99,10 +112,20 @@ struct reduce_operand {
   LOWPREC_INLINE void close(const Tile& /*tile*/, const Values& /*output*/) const {}
 };
 
+}  // namespace sealed
+
+using sealed::reduce_operand;
+using sealed::storage_operand;
+
 template <use Use, class Storage>
 constexpr auto make_operand(Storage storage) {
   if constexpr (stdx::is_pointer_v<Storage>) {
-    return storage_operand<plain<stdx::remove_pointer_t<Storage>>, Use>{{storage}};
+    return make_operand<Use>(plain<stdx::remove_pointer_t<Storage>>{storage});
+  } else if constexpr (Use == use::write || Use == use::update) {
+    constexpr bool is_const = known_arrays<Storage>.arrays[0].is_const;
+    static_assert(!is_const,
+                  "lowprec: this array is const; write reading(array), or pass one that is not");
+    return storage_operand < Storage, is_const ? use::refused : Use > {storage};
   } else {
     return storage_operand<Storage, Use>{storage};
   }

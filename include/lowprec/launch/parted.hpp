@@ -25,7 +25,7 @@ inline constexpr bool keeps_lanes<leaf::copy<LaneBits, Lanes>> = true;
 /// Vectors of narrow types stay in the order of memory. A pair of their lanes is one lane of twice
 /// the width, so each conversion is made from `Base`'s for that width.
 template <class Base>
-struct parted {
+struct backends::parted {
   static constexpr int width = Base::width;
   static constexpr int tile = Base::tile;
 

@@ -74,25 +74,29 @@ LOWPREC_INLINE void merge_totals([[maybe_unused]] const Merge& merge,
 }
 
 /// Opens each operand, calls the rule, and closes them: every load comes before any store.
+///
+/// `Side` makes the call from a function that is only for the host or only for the device. So nvcc
+/// refuses a rule that is for the other side, which from here it would drop in silence.
 LOWPREC_DETAIL_ANY_CALLEE
-template <class Rule, class Tile, class Operands, class Accumulators, class... Opened>
+template <class Side, class Rule, class Tile, class Operands, class Accumulators, class... Opened>
 LOWPREC_INLINE void apply_rule(const Rule& rule, [[maybe_unused]] const Tile& tile,
                                [[maybe_unused]] const Operands& operands,
                                [[maybe_unused]] Accumulators& accumulators, Opened&... opened) {
   if constexpr (same<Operands, list<>>) {
-    rule(opened...);
+    Side::apply(rule, opened...);
   } else {
     auto argument = operands.first.open(tile, accumulators.first);
-    apply_rule(rule, tile, operands.rest, accumulators.rest, opened..., argument);
+    apply_rule<Side>(rule, tile, operands.rest, accumulators.rest, opened..., argument);
     operands.first.close(tile, argument);
   }
 }
 
 template <class Visit, class... Operands>
-void visit_planes([[maybe_unused]] list<Operands...>& operands, [[maybe_unused]] Visit&& visit) {
+void visit_arrays([[maybe_unused]] list<Operands...>& operands,
+                  [[maybe_unused]] const Visit& visit) {
   if constexpr (sizeof...(Operands) > 0) {
-    operands.first.planes(visit);
-    visit_planes(operands.rest, visit);
+    operands.first.arrays(visit);
+    visit_arrays(operands.rest, visit);
   }
 }
 
@@ -102,6 +106,8 @@ template <class First, class... Rest>
 constexpr list<First, Rest...> make_list(First first, Rest... rest) {
   return {first, make_list(rest...)};
 }
+
+namespace sealed {
 
 template <class Rule, class... Operands>
 struct pass {
@@ -113,6 +119,8 @@ struct pass {
                 "lowprec: a granule is a power of two up to 32");
   static constexpr bool any_lane_order =
       (ignores_lane_order<Rule> && ... && Operands::any_lane_order);
+  static constexpr bool stores = (Operands::stores || ...);
+  static constexpr noise_usage noise_bits = (noise_of<Rule> + ... + Operands::noise_bits);
 
   extent range;
   Rule rule;
@@ -126,9 +134,10 @@ struct pass {
 
   /// Run by each worker on its own copy, before any tile. False skips the pass.
   LOWPREC_DETAIL_ANY_CALLEE
+  template <class Side>
   LOWPREC_INLINE bool prepare() {
     if constexpr (has_prepare<Rule>) {
-      return rule.prepare(range.noise);
+      return Side::prepare(rule, range.noise);
     } else {
       return true;
     }
@@ -136,7 +145,7 @@ struct pass {
 
   /// Runs the tile at the global index `start + ahead`. Given in two parts, the work on the first
   /// stays outside a GPU's loop.
-  template <bool Whole, int N, class Backend, class Accumulators>
+  template <class Side, bool Whole, int N, class Backend, class Accumulators>
   LOWPREC_INLINE void run_tile(uint64_t start, uint32_t ahead,
                                const lattice_tiles<N, Backend>& noise,
                                Accumulators& accumulators) const {
@@ -151,13 +160,14 @@ struct pass {
       place.first = lanes_before(range.offset);
       place.last = lanes_before(end());
     }
-    apply_rule(rule, place, operands, accumulators);
+    apply_rule<Side>(rule, place, operands, accumulators);
   }
 
+  /// Calls `visit(array, elements_per_item, is_written)` on each array of each operand.
   template <class Visit>
-  void planes(Visit&& visit) const {
+  void arrays(const Visit& visit) const {
     list<Operands...> copy = operands;
-    visit_planes(copy, visit);
+    visit_arrays(copy, visit);
   }
 
   status check() const {
@@ -170,22 +180,16 @@ struct pass {
       return status("offset: a shard must not start inside a block or a packed byte");
     }
     bool null = false;
-    planes([&](const auto* pointer, int /*per_item*/) { null = null || pointer == nullptr; });
+    arrays([&](const auto* pointer, int /*per_item*/, bool /*is_written*/) {
+      null = null || pointer == nullptr;
+    });
     return null ? status("an array is a null pointer") : status();
   }
 };
 
-/// Checks every pass that `generate` gives, and counts their chunks.
-template <class Pass, class Generate>
-status check_list(const Generate& generate, uint64_t& chunks) {
-  status result;
-  size_t position = 0;
-  generate([&](const Pass& pass) {
-    if (result.ok()) result = pass.check().about_tensor(position++);
-    chunks += pass.chunk_count();
-  });
-  return result;
-}
+}  // namespace sealed
+
+using sealed::pass;
 
 }  // namespace detail
 
@@ -195,6 +199,10 @@ status check_list(const Generate& generate, uint64_t& chunks) {
 /// It may also have `bool prepare(noise_address&)`, which each worker calls on its own copy first.
 /// That is the place to read scalars from device memory; returning false skips the pass. And a
 /// `static constexpr int hopper_registers` caps its registers on sm_90, in place of 128.
+///
+/// A launcher warns of an array that is written and overlaps another, or refuses it if the rule has
+/// `static constexpr bool refuses_overlap = true`. It also warns of noise whose address stays the
+/// same, unless the rule has a `prepare`, or a `bool sets_noise() const` that returns true.
 template <class Rule, class... Operands>
 constexpr detail::pass<Rule, Operands...> fuse(const extent& range, const Rule& rule,
                                                const Operands&... operands) {

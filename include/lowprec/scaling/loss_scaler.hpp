@@ -151,9 +151,20 @@ class loss_scaler {
       return status("scale must be a float in [min_scale, max_scale]");
     }
     if (saved.clean_steps < 0 || saved.hysteresis_left < 0 || saved.skipped_steps < 0 ||
-        saved.last_step < clean || saved.last_step > at_floor) {
+        saved.skipped_steps > int64_t{1} << 62 || saved.last_step < clean ||
+        saved.last_step > at_floor) {
       return status("a counter of the saved loss scaler is out of range");
     }
+    if (saved.hysteresis_left > saved.policy.hysteresis)
+      return status("hysteresis_left must not be more than hysteresis");
+    if (saved.clean_steps >= saved.policy.growth_interval)
+      return status("clean_steps must be less than growth_interval");
+    if (saved.last_step != clean && (saved.clean_steps != 0 || saved.skipped_steps == 0))
+      return status(
+          "last_step says that it was skipped, but clean_steps or skipped_steps does not");
+    if (saved.last_step == at_floor &&
+        exact::less(cast<float>(saved.policy.min_scale), restored.scale()))
+      return status("last_step says that the scale is at min_scale, but it is above");
     state_ = saved;
     return {};
   }

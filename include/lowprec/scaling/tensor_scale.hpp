@@ -3,6 +3,7 @@
 #pragma once
 
 #include <lowprec/format/math.hpp>
+#include <lowprec/status.hpp>
 
 namespace lowprec {
 
@@ -10,6 +11,12 @@ namespace lowprec {
 struct tensor_scale {
   float scale = 1;    ///< A normal float.
   float inverse = 1;  ///< Its reciprocal, also normal.
+
+  /// Whether both are positive and finite, and each the other's reciprocal to within rounding.
+  [[nodiscard]] LOWPREC_HOST_DEVICE bool is_valid() const {
+    const float product = exact::multiply(scale, inverse);
+    return exact::less(0.0F, scale) && exact::less(0.999F, product) && exact::less(product, 1.001F);
+  }
 
   /// The scale that takes `amax` to `2^-margin` of the largest value of `T`, kept within 2^±126.
   /// An `amax` that is zero or not finite says nothing, and gives back this scale.
@@ -32,7 +39,8 @@ struct tensor_scale {
 };
 
 /// Delayed scaling: the next step's scale comes from the largest of the last `History` magnitudes,
-/// so that casting and measuring are one pass. Trivially copyable; save it as its bytes.
+/// so that casting and measuring are one pass. Trivially copyable; save it as its bytes, and
+/// check() it when you load them.
 template <class T, int History = 16>
 struct delayed_scale {
   static_assert(History >= 1, "lowprec: the history holds at least one magnitude");
@@ -45,14 +53,26 @@ struct delayed_scale {
   int32_t position = 0;                              ///< Where the next magnitude goes.
   float history[static_cast<size_t>(History)] = {};  ///< Finite magnitudes, as a ring.
 
+  /// Names a field that no run could have left as it is.
+  LOWPREC_HOST_DEVICE status check() const {
+    if (position < 0 || position >= History) return status("position is outside the history");
+    for (const float seen : history) {
+      if (!exact::isfinite(seen)) return status("history has a magnitude that is not finite");
+    }
+    return next.is_valid() && last.is_valid()
+               ? status()
+               : status("next or last is not a positive scale and its reciprocal");
+  }
+
   /// Records the largest magnitude of what was just cast with `next`.
   LOWPREC_HOST_DEVICE void update(float amax) {
     using namespace detail;
     last = next;
     saturated = exact::less_equal(exact::multiply(amax, last.scale), largest_value<T>) ? 0 : 1;
     if (!exact::isfinite(amax)) return;  // It would spoil the scale for a whole history.
-    history[position] = amax;
-    position = (position + 1) % History;
+    const uint32_t slot = static_cast<uint32_t>(position) % History;
+    history[slot] = amax;
+    position = static_cast<int32_t>((slot + 1) % History);
     uint32_t most = 0;
     for (const float seen : history) most = larger(most, magnitude_of(seen));
     next = next.fitted_to<T>(float_of(most), margin);

@@ -13,15 +13,16 @@ namespace lowprec {
 template <class Item, class Mode = nearest_even_t, scale_rule Rule = scale_rule::round_up,
           bool KeepPositive = false>
 struct mx {
-  static constexpr int granule = 32;         ///< The block.
-  Item* values;                              ///< The elements.
+  static constexpr int granule = 32;                         ///< The block.
+  static constexpr noise_usage noise_bits = noise_of<Mode>;  ///< What it rounds with.
+  Item* values;                                              ///< The elements.
   detail::scale_beside<Item, e8m0>* scales;  ///< One for each block; the last may be short.
 
   /// Visits both arrays.
   template <class Visit>
-  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
-    visit(values, detail::elements_per_item<Item>);
-    visit(scales, granule);
+  LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
+    visit_array(visit, "values", values, detail::elements_per_item<Item>);
+    visit_array(visit, "scales", scales, granule);
   }
 
   /// The tile's values.
@@ -69,17 +70,18 @@ struct mx {
 template <class Item = fp4x2_e2m1, class Mode = nearest_even_t>
 struct nvfp4 {
   static_assert(detail::same<detail::element_of<Item>, fp4_e2m1>, "lowprec: NVFP4 holds fp4_e2m1");
-  static constexpr int granule = 16;             ///< The block.
-  Item* values;                                  ///< The elements.
+  static constexpr int granule = 16;                         ///< The block.
+  static constexpr noise_usage noise_bits = noise_of<Mode>;  ///< What it rounds with.
+  Item* values;                                              ///< The elements.
   detail::scale_beside<Item, fp8_e4m3>* scales;  ///< One for each block; the last may be short.
   const float* tensor_scale;                     ///< From nvfp4_tensor_scale().
 
   /// Visits the arrays and the tensor's scale.
   template <class Visit>
-  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
-    visit(values, detail::elements_per_item<Item>);
-    visit(scales, granule);
-    visit(tensor_scale, 0);
+  LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
+    visit_array(visit, "values", values, detail::elements_per_item<Item>);
+    visit_array(visit, "scales", scales, granule);
+    visit_array(visit, "tensor_scale", tensor_scale, 0);
   }
 
   /// The tile's values.

@@ -21,6 +21,9 @@ struct blocks_of {
   LOWPREC_INLINE static vec<float, count> largest_magnitudes(const Tile& tile,
                                                              const typename Tile::floats& x) {
     assert((gpu_arch > 0 || lanes == Block) && "lowprec: on the host a tile holds whole blocks");
+    assert(is_in_place(tile) &&
+           "lowprec: a block storage needs tiles that start at a multiple of their size, and that "
+           "follow one another from each GPU thread to the next");
     const auto present = tile.existing(x);
     vec<float, count> result;
     LOWPREC_DETAIL_UNROLL
@@ -69,6 +72,17 @@ struct blocks_of {
   }
 
  private:
+  /// Whether the threads that share a scale hold one block between them, from its start.
+  LOWPREC_INLINE static bool is_in_place(const Tile& tile) {
+    const bool exists = tile.has(0);
+    const auto block = static_cast<uint32_t>(position(tile, 0)) & ~sign_bit<float>;
+    const auto place = static_cast<uint32_t>(static_cast<uint64_t>(tile.index) % Block / lanes);
+    const uint32_t last_block = across_lanes<Block / lanes>(exists ? block : 0, larger_word{});
+    const uint32_t places = across_lanes<Block / lanes>(exists ? 1U << place : 0, word_sum{});
+    return !exists ||
+           (tile.index % lanes == 0 && block == last_block && (places & (places + 1)) == 0);
+  }
+
   LOWPREC_INLINE static uint64_t position(const Tile& tile, int block) {
     return static_cast<uint64_t>(tile.index + int64_t{block} * lanes) / Block;
   }

@@ -31,12 +31,14 @@ struct mean_and_rms_values {
 template <class MeanMode = nearest_even_t, class RmsMode = nearest_even_t>
 struct mean_and_rms {
   static constexpr int granule = 1;  ///< Elements are independent.
-  uint16_t* values;                  ///< Each has the bits of a finite bf16, and can travel as one.
+  static constexpr noise_usage noise_bits =
+      noise_of<MeanMode> + noise_of<RmsMode>;  ///< What it rounds with.
+  uint16_t* values;  ///< Each has the bits of a finite bf16, and can travel as one.
 
   /// Visits the array.
   template <class Visit>
-  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
-    visit(values, 1);
+  LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
+    visit_array(visit, "values", values, 1);
   }
 
   /// Samples of the signal, with finite ones cut to 8,192 in magnitude. Averages of these fit the

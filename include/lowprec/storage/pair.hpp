@@ -9,6 +9,8 @@ namespace lowprec {
 /// The value rounded to nearest, and what that left over. A non-finite head has a zero tail.
 template <class Item>
 struct pair {
+  static_assert(detail::elements_per_item<Item> == 1,
+                "lowprec: a pair has one element to an item; write pair<bf16>, not a packed type");
   using item_type = Item;            ///< What the model reads.
   static constexpr int granule = 1;  ///< Elements are independent.
   Item* head;                        ///< What the model reads.
@@ -16,9 +18,9 @@ struct pair {
 
   /// Visits both arrays.
   template <class Visit>
-  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
-    visit(head, 1);
-    visit(tail, 1);
+  LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
+    visit_array(visit, "values", head, 1);
+    visit_array(visit, "tail", tail, 1);
   }
 
   /// The tile's values.

@@ -6,11 +6,14 @@
 /// - `load(tile)`, which gives floats, and `store(tile, floats)`, which returns them as stored;
 /// - `planes(visit)`, which calls `visit(pointer, elements_per_item)` on each of its arrays. The
 ///   first is the one that a model reads, if any is, and `item_type` is then its type. A pointer
-///   to something other than elements, such as a tensor's scale, has 0 elements per item;
+///   to something other than elements, such as a tensor's scale, has 0 elements per item. Make it
+///   `constexpr` and call visit_array(), and the arrays have names and are checked when compiled;
+/// - if it rounds stochastically, `noise_bits`, from `noise_of<Mode>`;
 /// - if it holds weights, `resynchronize(tile)`, which drops whatever no longer agrees with the
 ///   first array, and leaves that array alone.
 #pragma once
 
+#include <lowprec/storage/description.hpp>
 #include <lowprec/storage/tile.hpp>
 
 namespace lowprec {
@@ -60,8 +63,8 @@ struct elements {
 
   /// Visits the array.
   template <class Visit>
-  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
-    visit(values, detail::elements_per_item<Item>);
+  LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
+    visit_array(visit, "values", values, detail::elements_per_item<Item>);
   }
 
   /// The tile's elements.
@@ -81,14 +84,15 @@ struct elements {
 /// One array, rounded in `Mode`; which noise makes stochastic. A const `Item` only loads.
 template <class Item, class Mode = nearest_even_t, class Overflow = overflow_t>
 struct plain {
-  using item_type = Item;                                   ///< What the model reads.
-  static constexpr int granule = detail::granule_of<Item>;  ///< 2 for packed fp4, else 1.
-  Item* values;                                             ///< The array.
+  using item_type = Item;                                    ///< What the model reads.
+  static constexpr int granule = detail::granule_of<Item>;   ///< 2 for packed fp4, else 1.
+  static constexpr noise_usage noise_bits = noise_of<Mode>;  ///< What it rounds with.
+  Item* values;                                              ///< The array.
 
   /// Visits the array.
   template <class Visit>
-  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
-    visit(values, detail::elements_per_item<Item>);
+  LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
+    visit_array(visit, "values", values, detail::elements_per_item<Item>);
   }
 
   /// The tile's values.
@@ -116,16 +120,17 @@ inline constexpr bool ignores_lane_order<elements<Item>> = detail::holds_bf16<It
 /// An fp32 master, and a copy for the model that is rounded in `Mode` and never read back.
 template <class Item, class Mode = nearest_even_t>
 struct master_copy {
-  using item_type = Item;                                   ///< What the model reads.
-  static constexpr int granule = detail::granule_of<Item>;  ///< 1.
-  Item* copy;                                               ///< What the model reads.
-  float* master;                                            ///< The value.
+  using item_type = Item;                                    ///< What the model reads.
+  static constexpr int granule = detail::granule_of<Item>;   ///< 1.
+  static constexpr noise_usage noise_bits = noise_of<Mode>;  ///< What it rounds with.
+  Item* copy;                                                ///< What the model reads.
+  float* master;                                             ///< The value.
 
   /// Visits both arrays.
   template <class Visit>
-  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
-    visit(copy, detail::elements_per_item<Item>);
-    visit(master, 1);
+  LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
+    visit_array(visit, "values", copy, detail::elements_per_item<Item>);
+    visit_array(visit, "master", master, 1);
   }
 
   /// The tile's values.

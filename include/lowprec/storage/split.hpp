@@ -19,16 +19,17 @@ struct split {
                 "lowprec: a split's remainder is int16_t or int8_t");
   static_assert(sizeof(Remainder) == 1 || detail::same<Mode, nearest_even_t>,
                 "lowprec: an int16_t remainder is exact, and takes no rounding mode");
-  using item_type = Item;            ///< What the model reads.
-  static constexpr int granule = 1;  ///< Elements are independent.
-  Item* head;                        ///< What the model reads.
-  Remainder* remainder;              ///< The rest.
+  using item_type = Item;                                    ///< What the model reads.
+  static constexpr int granule = 1;                          ///< Elements are independent.
+  static constexpr noise_usage noise_bits = noise_of<Mode>;  ///< What it rounds with.
+  Item* head;                                                ///< What the model reads.
+  Remainder* remainder;                                      ///< The rest.
 
   /// Visits both arrays.
   template <class Visit>
-  LOWPREC_DETAIL_HOST void planes(Visit&& visit) {
-    visit(head, 1);
-    visit(remainder, 1);
+  LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
+    visit_array(visit, "values", head, 1);
+    visit_array(visit, "remainder", remainder, 1);
   }
 
   /// The tile's values.

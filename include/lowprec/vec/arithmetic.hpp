@@ -67,9 +67,29 @@ LOWPREC_INLINE decltype(auto) as_vec(const T& x) {
   }
 }
 
+template <class T>
+LOWPREC_INLINE auto lane_or_scalar(const T& x, [[maybe_unused]] int lane) {
+  if constexpr (is_vec<T>) {
+    return x[lane];
+  } else {
+    return x;
+  }
+}
+
 template <op Op, class... T>
 LOWPREC_INLINE auto compute_vec(const T&... operands) {
-  return compute<Op>(as_vec<vec_among<T...>>(operands)...);
+  using vector = vec_among<T...>;
+  using element = typename vector::value_type;
+  if constexpr ((can_be_outside<element, T>() || ...)) {
+    if ((is_outside<element>(operands) || ...)) {
+      vector result{};
+      LOWPREC_DETAIL_UNROLL
+      for (int lane = 0; lane < vector::size; ++lane)
+        result.set(lane, compute_mixed<Op>(lane_or_scalar(operands, lane)...));
+      return result;
+    }
+  }
+  return compute<Op>(as_vec<vector>(operands)...);
 }
 
 }  // namespace detail

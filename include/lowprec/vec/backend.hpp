@@ -6,16 +6,25 @@
 
 namespace lowprec::detail {
 
+/// A back end is a template argument of `vec`, so argument-dependent lookup on a user's vector
+/// searches this namespace. It must never hold a function.
+namespace backends {
+
 /// The back end of device code, portable CPU code and users' own vectors. The CPU launcher's
 /// others give `width` lanes to an instruction. Narrowing, `round_to`, `tame_nans` and Philox
 /// need more than a register, and take lengths that are a multiple of their `tile`.
 struct lanewise {};
 
-template <class Backend>
-inline constexpr bool is_simd = !same<Backend, lanewise>;
-
 template <class Base>
 struct parted;
+
+}  // namespace backends
+
+using backends::lanewise;
+using backends::parted;
+
+template <class Backend>
+inline constexpr bool is_simd = !same<Backend, lanewise>;
 
 /// Whether 32-bit lanes lie in pairs of registers, the even lanes in one and the odd in the next.
 template <class Backend>

@@ -2,6 +2,7 @@
 /// Comparison and selection on vectors: how a rule chooses without a branch.
 #pragma once
 
+#include <lowprec/diagnostics.hpp>
 #include <lowprec/vec/arithmetic.hpp>
 
 namespace lowprec {
@@ -19,6 +20,12 @@ struct lane_mask {
   LOWPREC_INLINE lane_mask operator|(const lane_mask& other) const { return {words | other.words}; }
   /// True where this is false.
   LOWPREC_INLINE lane_mask operator!() const { return {words ^ decltype(words)(~0U)}; }
+
+  /// \cond
+  LOWPREC_INLINE explicit operator bool() const {
+    return detail::branch_on_lanes<stdx::enable_if_t<(N > 0)>>();
+  }
+  /// \endcond
 };
 
 namespace detail {
@@ -26,11 +33,21 @@ namespace detail {
 template <class Vector>
 using mask_for = lane_mask<Vector::size, typename Vector::backend_type>;
 
+/// An operand that meets a `Vector`, as floats or doubles that compare as it does.
+template <class Vector, class T>
+LOWPREC_INLINE auto comparable(const T& x) {
+  using element = element_of<Vector>;
+  if constexpr (can_be_outside<element, T>()) {
+    using floats = typename Vector::template rebind<float>;
+    if (is_outside<element>(x)) return floats(cast<float>(x, to_odd_t{}));
+  }
+  return cast<stdx::conditional_t<same<element, double>, double, float>>(as_vec<Vector>(x));
+}
+
 template <op Op, class A, class B>
 LOWPREC_INLINE mask_for<vec_among<A, B>> compare_vec(const A& a, const B& b) {
   using vector = vec_among<A, B>;
-  using wide = stdx::conditional_t<same<element_of<vector>, double>, double, float>;
-  return {each_lane<Op>(cast<wide>(as_vec<vector>(a)), cast<wide>(as_vec<vector>(b)))};
+  return {each_lane<Op>(comparable<vector>(a), comparable<vector>(b))};
 }
 
 /// Each lane's magnitude as the bits of a float; a finite double gives a finite one.

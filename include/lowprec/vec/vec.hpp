@@ -2,7 +2,7 @@
 /// `vec<T, N>`: a few adjacent elements, held by value.
 #pragma once
 
-#include <lowprec/format/scalar.hpp>
+#include <lowprec/format/std_limits.hpp>
 #include <lowprec/vec/backend.hpp>
 
 namespace lowprec {
@@ -60,7 +60,8 @@ class vec {
   static constexpr bool packed = detail::lane_bits<T> == 4;
   static_assert(N >= 1 && (!packed || N % 2 == 0),
                 "lowprec: a vec has at least one lane, and an even number of 4-bit ones");
-  static_assert(!detail::is_foreign<T>, "lowprec: a vec holds lowprec's types, not CUDA's");
+  static_assert(!detail::is_foreign<T> || stdx::is_arithmetic_v<T>,
+                "lowprec: a vec holds lowprec's types, not CUDA's");
   using item = stdx::conditional_t<packed, uint8_t, T>;
   static constexpr auto item_count = static_cast<size_t>(packed ? N / 2 : N);
 
@@ -183,3 +184,12 @@ using element_of = typename element_for<native_t<T>>::type;
 
 }  // namespace detail
 }  // namespace lowprec
+
+/// \cond
+// The limits of a lane, in every lane.
+#if LOWPREC_DETAIL_HOSTED
+template <class T, int N, class Backend>
+class std::numeric_limits<lowprec::vec<T, N, Backend>>
+    : public lowprec::detail::limits_like<lowprec::vec<T, N, Backend>, T> {};
+#endif
+/// \endcond

@@ -8,9 +8,6 @@
 
 namespace lowprec::detail {
 
-template <int N, class Backend>
-using words = vec<uint32_t, N, Backend>;
-
 template <op Op>
 inline constexpr bool is_comparison = Op == op::less || Op == op::less_equal || Op == op::equal;
 
@@ -52,7 +49,7 @@ LOWPREC_INLINE auto each_lane(const vec<T, N, Backend>& a, const Rest&... rest) 
   return result;
 }
 
-template <op Op, class T, int N, class Backend, class... Rest, require<is_native_float<T>> = 0>
+template <op Op, class T, int N, class Backend, class... Rest, require<is_native_float<T>>>
 LOWPREC_INLINE vec<T, N, Backend> compute(const vec<T, N, Backend>& a, const Rest&... rest) {
   if constexpr (ptx_shares_test<Op, T, N>) {
     vec<T, N, Backend> result;

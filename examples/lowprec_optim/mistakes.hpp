@@ -1,0 +1,67 @@
+/// \file
+/// Mistakes that a step can see: an optimizer with another's recipe, and tensors that share noise.
+#pragma once
+
+#include <lowprec_optim/control.hpp>
+
+namespace lowprec::optim::detail {
+
+template <class Tensors, class = void>
+struct tensor_in {
+  using type = Tensors;
+};
+template <class List>
+struct tensor_in<List, std::void_t<decltype(std::declval<const List&>().data())>> {
+  using type = std::decay_t<decltype(*std::declval<const List&>().data())>;
+};
+
+/// Whether an optimizer's rule takes the state that the tensors' recipe holds.
+template <class Optimizer, class Tensors>
+struct suit_each_other {
+  using rule = decltype(std::declval<Optimizer>().at(1, 1.0));
+  using recipe = decltype(std::declval<typename tensor_in<Tensors>::type>().storages(0));
+  using floats = vec<float, 32>;
+  static constexpr bool has_two = has_two_moments<decltype(recipe::state)>;
+  using held = std::conditional_t<has_two, moment_values<floats>, floats>;
+  using other = std::conditional_t<has_two, floats, moment_values<floats>>;
+  template <class State>
+  using takes = std::is_invocable<const rule&, floats&, floats, State&>;
+  static constexpr bool is_usual = has_two || loads_as<decltype(recipe::state), floats>;
+  static constexpr bool value =
+      !std::conjunction_v<std::bool_constant<is_usual>, std::negation<takes<held>>, takes<other>>;
+  static_assert(value || !has_two,
+                "lowprec: this optimizer keeps one moment, but the recipe holds two; write "
+                "optim::tensor<optim::one_moment<Recipe>>");
+  static_assert(value || has_two,
+                "lowprec: this optimizer keeps two moments, but the recipe holds one; write "
+                "optim::tensor<Recipe>, without one_moment");
+
+  static void warn_of_lost_writes() {
+    if constexpr (is_usual) warn_if_taken_by_value<rule, 2, const floats, const floats, held>();
+  }
+};
+
+/// Warns once calls keep starting with different tensors that were given no id, at the same step.
+template <class Recipe, class Gradient>
+void watch_ids(const tensor<Recipe, Gradient>& first, const step_control& control) {
+  constexpr int suspicious = 32;
+  static thread_local struct {
+    const void* weights;
+    extent range;
+    int clashes;
+  } last{};
+  if (!noise_of<Recipe>.any() || first.id != id_by_position) return;
+  const extent range = first.range(0, control.seed, control.step);
+  const bool clashes = first.weights.data() != last.weights && range.offset == last.range.offset &&
+                       range.noise.seed == last.range.noise.seed &&
+                       range.noise.step == last.range.noise.step;
+  last = {first.weights.data(), range,
+          last.clashes + (clashes && last.clashes < suspicious ? 1 : 0)};
+  if (last.clashes == suspicious) {
+    warn_once<step_control>(
+        "tensors that are stepped in separate calls share their noise, and so round alike; give "
+        "each its own id, or step them as one list");
+  }
+}
+
+}  // namespace lowprec::optim::detail

@@ -1,0 +1,95 @@
+// Mistakes that stop the build, one for each value of CASE. test_mistakes.py has what the compiler
+// must say, and compiles as C++ those that need no CUDA.
+#include <lowprec/launch/cpu.hpp>
+#include <lowprec_optim/adamw.hpp>
+#include <lowprec_optim/lion.hpp>
+#include <vector>
+#ifdef __NVCC__
+#include <lowprec/launch/gpu.cuh>
+#else
+struct __nv_bfloat16 {  // NOLINT(bugprone-reserved-identifier)
+  unsigned short bits;
+};
+#endif
+
+namespace lp = lowprec;
+namespace optim = lp::optim;
+
+struct add {
+  template <class Floats>
+  LOWPREC_INLINE void operator()(Floats& sum, const Floats& x) const {
+#if CASE == 1
+    if (x > 0) sum += x;
+#else
+    sum += x;
+#endif
+  }
+};
+
+#ifdef __NVCC__
+struct for_the_host {
+  template <class Floats>
+  void operator()(Floats& x) const {
+    x *= 2;
+  }
+};
+
+struct prepared_on_the_host : add {
+  bool prepare(lp::noise_address& /*noise*/) { return true; }
+};
+
+struct prepared_on_the_device : add {
+  __device__ bool prepare(lp::noise_address& /*noise*/) { return true; }
+};
+
+struct for_the_device {
+  template <class Floats>
+  __device__ void operator()(Floats& x) const {
+    x *= 2;
+  }
+};
+#endif
+
+template <class Recipe, class Optimizer>
+lp::status step(const Optimizer& options) {
+  return optim::step(lp::cpu{}, options, optim::tensor<Recipe>{}, optim::step_control{1});
+}
+
+lp::status mistake([[maybe_unused]] float* sum, [[maybe_unused]] const float* x,
+                   [[maybe_unused]] std::vector<__nv_bfloat16>& theirs) {
+  using recipe [[maybe_unused]] = optim::recipes::stochastic<>;
+#if CASE == 2
+  return step<recipe>(optim::lion{});
+#elif CASE == 3
+  return step<optim::one_moment<recipe> >(optim::adamw{});
+#elif CASE == 4
+  return lp::cpu{}.run(lp::fuse({8}, add{}, lp::updating(sum)));
+#elif CASE == 5
+  return lp::cpu{}.run(lp::fuse({8}, add{}, lp::updating(x), lp::reading(sum)));
+#elif CASE == 6
+  return optim::tensor<recipe>{theirs, theirs, {}}.check_state();
+#elif CASE == 7
+  return optim::tensor<recipe>{{theirs.data(), 8}, {theirs.data(), 8}, {}}.check_state();
+#elif CASE == 8
+  using scaled = optim::moments<lp::scaled<lp::fp8_e4m3>, lp::plain<float> >;
+  (void)optim::state_bytes<optim::recipe<lp::plain<float>, scaled> >(8);
+#elif CASE == 9
+  (void)optim::state_bytes<optim::recipe<lp::plain<float>, lp::nvfp4<> > >(8);
+#elif CASE == 10
+  (void)optim::state_bytes<optim::recipe<lp::mx<lp::fp8_e4m3>, lp::plain<float> > >(8);
+#elif CASE == 11
+  (void)optim::state_bytes<optim::recipe<lp::plain<lp::fp4x2_e2m1>, lp::plain<float> > >(8);
+#elif CASE == 12
+  (void)lp::gpu{}.run(lp::fuse({8}, for_the_host{}, lp::updating(sum)));
+#elif CASE == 13
+  (void)lp::gpu{}.run(lp::fuse({8}, prepared_on_the_host{}, lp::updating(sum), lp::reading(x)));
+#elif CASE == 14
+  (void)lp::cpu{}.run(lp::fuse({8}, for_the_device{}, lp::updating(sum)));
+#elif CASE == 15
+  (void)lp::gpu{}.run(lp::fuse({8}, add{}, lp::updating(sum)));
+#elif CASE == 16
+  (void)lp::cpu{}.run(lp::fuse({8}, prepared_on_the_device{}, lp::updating(sum), lp::reading(x)));
+#endif
+  return CASE > 1 ? lp::status()
+                  : lp::cpu{}.run(lp::fuse({8}, add{}, lp::updating(sum), lp::reading(x)));
+}

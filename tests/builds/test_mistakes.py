@@ -1,0 +1,94 @@
+"""What a user is told of the usual mistakes, by the compiler and by the running program."""
+
+import re
+import subprocess
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def build(root):
+    def output_of(compiler, source, *flags):
+        command = [compiler, "-std=c++17", f"-I{root}/include", f"-I{root}/examples", *flags]
+        done = subprocess.run(
+            [*command, root / "tests/builds" / source], capture_output=True, text=True
+        )
+        return done.returncode == 0, done.stderr
+
+    return output_of
+
+
+@pytest.mark.parametrize(
+    ("case", "mend"),
+    [
+        (1, "select(mask, yes, no)"),
+        (2, "one_moment<Recipe>"),
+        (3, "without one_moment"),
+        (4, "one parameter for each operand"),
+        (5, "write reading(array)"),
+        (6, "<__nv_bfloat16>"),
+        (7, "<__nv_bfloat16>"),
+        (8, "use mx"),
+        (9, "use mx"),
+        (10, "plain, master_copy, pair or split"),
+        (11, "write fp4_e2m1"),
+    ],
+)
+def test_the_only_error_says_what_to_write(build, case, mend):
+    built, said = build("c++", "mistakes.cu", "-xc++", "-fsyntax-only", f"-DCASE={case}")
+    errors = re.findall(r"error: .*", said)
+    assert not built and len(errors) == 1 and said.count("\n") < 20, said
+    assert "lowprec: " in errors[0] and mend in errors[0]
+
+
+@pytest.mark.parametrize(
+    ("case", "mend"),
+    [
+        (12, 'calling a __host__ function("void for_the_host'),
+        (13, 'calling a __host__ function("prepared_on_the_host'),
+        (14, "the_rule_must_be_LOWPREC_INLINE"),
+        (15, "one parameter for each operand"),
+        (16, "prepare_must_be_LOWPREC_INLINE"),
+    ],
+)
+def test_nvcc_refuses_a_rule_that_cannot_run_where_it_is_sent(build, tool, tmp_path, case, mend):
+    flags = ["-arch=sm_90", "-c", "-o", tmp_path / "object", f"-DCASE={case}"]
+    built, said = build(tool("nvcc"), "mistakes.cu", *flags)
+    assert not built and mend in said[said.index("error") :][:1500], said
+
+
+@pytest.fixture(scope="module")
+def doubts(build, tmp_path_factory):
+    program = tmp_path_factory.mktemp("doubts") / "program"
+    built, said = build("c++", "doubts.cpp", "-o", program)
+    assert built, said
+    return program, said
+
+
+@pytest.mark.parametrize(
+    ("name", "mend", "when_compiled"),
+    [
+        ("swapped", "use updating()", True),
+        ("copy", "as Floats&", True),
+        ("state", "as Floats&", True),
+        ("draw", "its own draw", True),
+        ("lattice", "its own draw", True),
+        ("still", "a new step", False),
+        ("control", "a new step", False),
+        ("ids", "its own id", False),
+        ("overlap", "its own memory", False),
+    ],
+)
+def test_a_doubtful_pass_runs_with_one_warning(doubts, name, mend, when_compiled):
+    program, compiler_said = doubts
+    done = subprocess.run([program, name], capture_output=True, text=True)
+    assert done.returncode == 0
+    assert re.fullmatch(f"lowprec: .*{re.escape(mend)}.*\n", done.stderr)
+    assert (done.stderr.strip() in compiler_said) == when_compiled
+
+
+def test_sound_passes_get_no_warning(build, tmp_path):
+    program = tmp_path / "program"
+    assert build("c++", "doubts.cpp", "-DSOUND", "-o", program) == (True, "")
+    done = subprocess.run([program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
