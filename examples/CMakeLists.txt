@@ -1,5 +1,6 @@
 lowprec_require(CLI11 Eigen3 nlohmann_json)
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 
 # The slowest to compile come first.
 add_executable(train_lm
@@ -8,7 +9,7 @@ add_executable(train_lm
   train_lm/files.cpp train_lm/main.cpp)
 target_link_libraries(train_lm PRIVATE
   lowprec::optim lowprec_warnings CLI11::CLI11 Eigen3::Eigen nlohmann_json::nlohmann_json
-  Threads::Threads)
+  Threads::Threads ZLIB::ZLIB)
 target_compile_definitions(train_lm PRIVATE LOWPREC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # Eigen picks its instructions when it is compiled, so the model alone is built for this machine.

@@ -2,16 +2,22 @@
 
 import csv
 import json
+import lzma
 import os
+import resource
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 PROGRAM = os.environ["LOWPREC_TRAIN_LM"]
+RELEASED = Path(__file__).parent / "releases/0.1.0"
 
 
-def run(*arguments):
-    return subprocess.run([PROGRAM, *map(str, arguments)], capture_output=True, text=True)
+def run(*arguments, **options):
+    command = [PROGRAM, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 
 @pytest.fixture
@@ -60,6 +66,76 @@ def test_a_resumed_run_has_the_bits_of_an_unbroken_one(train, tmp_path, mode):
     assert (tmp_path / "parts").read_bytes() == (tmp_path / "whole").read_bytes()
 
 
+@pytest.fixture
+def small_run(tmp_path, monkeypatch):
+    """The arguments of a run on a short text, in a folder of its own."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(RELEASED / "train_lm.txt", "text")
+    return ["--text", "text", "--steps", 150, "--checkpoint", "saved", "--recipes"]
+
+
+def test_a_resumed_run_writes_the_rows_of_an_unbroken_one(train, small_run):
+    for stop in (70, 120, 150, 150):
+        train(*small_run, "plain", "--csv", "parts.csv", "--stop-at", stop)
+    os.remove("saved")
+    train(*small_run, "plain", "--csv", "whole.csv")
+    assert Path("parts.csv").read_text() == Path("whole.csv").read_text()
+
+
+def test_a_damaged_checkpoint_or_another_text_is_refused(train, small_run):
+    train(*small_run, "plain", "--stop-at", 60)
+    whole = Path("saved").read_bytes()
+    for at in [*range(0, 300, 13), len(whole) // 2, *range(len(whole) - 80, len(whole), 4)]:
+        damaged = whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :]
+        Path("saved").write_bytes(damaged)
+        done = run(*small_run, "plain")
+        assert done.returncode == 1 and "checkpoint" in done.stderr, at
+        assert Path("saved").read_bytes() == damaged
+    Path("saved").write_bytes(whole)
+    assert "not a checkpoint of this run" in run(*small_run, "plain", "--beta2", 0.9990001).stderr
+    Path("text").write_text(Path("text").read_text().swapcase())
+    assert "another text" in run(*small_run, "plain").stderr
+
+
+def test_a_failed_write_through_a_link_leaves_the_old_checkpoint(train, small_run):
+    Path("saved").symlink_to("target")
+    Path("target.partial0").write_text("another file")
+    train(*small_run, "plain", "--stop-at", 1)
+    before = Path("target").read_bytes()
+    done = run(
+        *small_run, "plain", "--stop-at", 2,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
+    )  # fmt: skip
+    assert done.returncode == 1 and "cannot write" in done.stderr
+    assert Path("saved").is_symlink() and Path("target").read_bytes() == before
+    assert [path.read_text() for path in Path().glob("*partial*")] == ["another file"]
+
+
+def test_a_checkpoint_of_the_first_release_loads_whole_and_goes_on(train, small_run):
+    released = lzma.decompress((RELEASED / "train_lm.checkpoint.xz").read_bytes())
+    Path("saved").write_bytes(released)
+    shutil.copy(RELEASED / "train_lm.csv", "rows.csv")
+    train(*small_run, "stochastic_fp4", "--csv", "rows.csv", "--stop-at", 100)
+    assert Path("saved").read_bytes().split(b"\n", 1)[1].startswith(released.split(b"\n", 1)[1])
+    train(*small_run, "stochastic_fp4", "--csv", "rows.csv")
+    earlier, rows = (RELEASED / "train_lm.csv").read_text(), Path("rows.csv").read_text()
+    assert rows.startswith(earlier) and rows[len(earlier) :].startswith("stochastic_fp4,150,")
+
+
+@pytest.mark.parametrize("recipe", ["master", "collage_plus", "split24_fp8", "e5m2x3"])
+def test_the_first_format_resumes_bit_for_bit(train, small_run, recipe):
+    """The model's products differ between processors, so these are cut from new checkpoints."""
+    train(*small_run, recipe, "--stop-at", 8)
+    unbroken = Path("saved").read_bytes()
+    os.remove("saved")
+    train(*small_run, recipe, "--stop-at", 4)
+    after_the_state = 32
+    first_format = Path("saved").read_bytes()[:-after_the_state]
+    Path("saved").write_bytes(first_format.replace(b"checkpoint 2", b"checkpoint 1", 1))
+    train(*small_run, recipe, "--stop-at", 8)
+    assert Path("saved").read_bytes()[:-after_the_state] == unbroken[:-after_the_state]
+
+
 def test_any_bytes_will_do(train, tmp_path):
     (tmp_path / "binary").write_bytes(bytes(range(156, 256)))
     rows = train("--text", tmp_path / "binary", "--recipes", "plain,e5m2x3", "--steps", 3)
@@ -79,12 +155,23 @@ def test_any_bytes_will_do(train, tmp_path):
         (["--beta2", "1"], "beta2"),
         (["--json", "missing/out.json"], "cannot write"),
         (["--no-master"], "--fp16"),
+        (["--text", "/dev/zero", "--max-text-mib", 8], "limit of 8 MiB"),
+        (["--text", "huge"], "limit of 1024 MiB"),
+        (["--recipes", "plain", "--checkpoint", "/dev/zero"], "not a checkpoint"),
+        (["--text", "short", "--csv", "short"], "--text and --csv name the same file"),
+        (["--text", "hard link", "--json", "./short"], "the same file"),
+        (["--recipes", "plain", "--checkpoint", "x", "--json", "link to x"], "the same file"),
     ],
 )
 def test_bad_input_gets_one_line(tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "empty").touch()
     (tmp_path / "short").write_text("too few bytes")
+    (tmp_path / "hard link").hardlink_to("short")
+    (tmp_path / "link to x").symlink_to("x")
+    with open("huge", "wb") as file:
+        file.truncate(2**30 + 1)
     done = run(*arguments)
+    assert (tmp_path / "short").read_text() == "too few bytes"
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert cause in done.stderr

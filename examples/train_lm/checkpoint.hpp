@@ -1,7 +1,10 @@
-// A stopped run on disk: a line that names the run, its progress, its weights and its state.
+// A stopped run on disk. Version 2 is a line that names the run; then `progress`, the weights and
+// the state; the `history`, as its running sum, its count of samples, and the samples; the CRC-32
+// of the text; and the CRC-32 of all that. Version 1 ends after the state.
 #pragma once
 
 #include "optimizer.hpp"
+#include "trainer.hpp"
 
 namespace train_lm {
 
@@ -16,9 +19,27 @@ struct progress {
   lowprec::loss_scaler::saved_state scaler;
 };
 
-// `run` says what is being trained; a file of any other run is refused.
-void save_checkpoint(const std::string& path, const std::string& run, const progress& now,
+struct history {
+  struct {
+    double loss = 0;
+    int64_t steps = 0;
+  } since_last_sample;
+  std::vector<sample> samples;
+};
+
+// What is being trained. A checkpoint of any other run is refused.
+struct run_identity {
+  const settings& chosen;
+  std::string recipe;
+  double tokens;
+  size_t training_bytes;
+  std::string_view text;
+};
+
+void save_checkpoint(const run_identity& run, const progress& now, const history& past,
                      optimizer& held);
-progress load_checkpoint(const std::string& path, const std::string& run, optimizer& held);
+
+// Version 1 has no history, so for that it is what --csv already has.
+std::pair<progress, history> load_checkpoint(const run_identity& run, optimizer& held);
 
 }  // namespace train_lm

@@ -1,10 +1,12 @@
 #include "files.hpp"
 
+#include <unistd.h>
+
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <iterator>
 #include <set>
 #include <stdexcept>
 
@@ -17,19 +19,59 @@ namespace fs = std::filesystem;
   throw std::runtime_error("cannot " + verb + " '" + path + "': " + std::strerror(error));
 }
 
-// A device, a pipe or a link is written in place; anything else beside it, and then renamed.
-std::string draft_of(const std::string& path) {
-  const fs::file_status status = fs::symlink_status(path);
-  return fs::exists(status) && !fs::is_regular_file(status) ? path : path + ".partial";
+// The file that a path leads to, even through a link to one that does not exist yet.
+fs::path destination_of(const std::string& path) {
+  constexpr int most_links = 40;
+  fs::path at = fs::absolute(path);
+  for (int links = 0; fs::is_symlink(at); ++links) {
+    if (links == most_links) cannot("follow", path, ELOOP);
+    at = at.parent_path() / fs::read_symlink(at);
+  }
+  return fs::weakly_canonical(at);
+}
+
+// A device, a pipe or this program's own output cannot be replaced, only added to.
+bool is_stream(const std::string& path) {
+  std::error_code missing;
+  if (fs::is_other(path, missing)) return true;
+  return fs::equivalent(path, "/dev/stdout", missing) ||
+         fs::equivalent(path, "/dev/stderr", missing);
+}
+
+// Opens a file beside the destination, under a name that no other file has.
+std::pair<std::string, std::FILE*> open_draft(const std::string& path) {
+  const std::string stem = destination_of(path).string() + ".partial";
+  for (int number = 0;; ++number) {
+    const std::string name = stem + std::to_string(number);
+    if (std::FILE* file = std::fopen(name.c_str(), "wbx")) return {name, file};
+    if (errno != EEXIST) cannot("write", path, errno);
+  }
+}
+
+// Returns 0 or the error.
+int write_and_close(std::FILE* file, const std::string& bytes, bool to_disk) {
+  const bool written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() &&
+                       std::fflush(file) == 0 && (!to_disk || fsync(fileno(file)) == 0);
+  const int error = written ? 0 : errno;
+  return std::fclose(file) != 0 && written ? errno : error;
 }
 
 }  // namespace
 
-std::string read_file(const std::string& path) {
+std::optional<std::string> read_file(const std::string& path, size_t most_bytes) {
   if (fs::is_directory(path)) cannot("read", path, EISDIR);
   std::ifstream in(path, std::ios::binary);
   if (!in) cannot("read", path, errno);
-  return {std::istreambuf_iterator<char>(in), {}};
+  if (fs::is_regular_file(path) && fs::file_size(path) > most_bytes) return std::nullopt;
+  std::string bytes;
+  std::string block(size_t{1} << 20, '\0');
+  while (in.read(block.data(), static_cast<std::streamsize>(block.size())).gcount() > 0) {
+    const auto count = static_cast<size_t>(in.gcount());
+    if (count > most_bytes - bytes.size()) return std::nullopt;
+    bytes.append(block, 0, count);
+  }
+  if (in.bad()) cannot("read", path, errno);
+  return bytes;
 }
 
 std::string read_own_sources() {
@@ -41,30 +83,47 @@ std::string read_own_sources() {
     }
   }
   std::string text;
-  for (const fs::path& path : paths) text += read_file(path.string());
+  for (const fs::path& path : paths) text += read_file(path.string(), fs::file_size(path)).value();
   return text;
 }
 
+void check_distinct(const std::vector<std::pair<std::string, std::string>>& roles) {
+  for (auto first = roles.begin(); first != roles.end(); ++first) {
+    for (auto second = first + 1; second != roles.end(); ++second) {
+      const std::string& a = first->second;
+      const std::string& b = second->second;
+      std::error_code missing;
+      if (a.empty() || b.empty() || fs::is_other(a, missing)) continue;
+      if (fs::equivalent(a, b, missing) || destination_of(a) == destination_of(b)) {
+        throw std::runtime_error(first->first + " and " + second->first + " name the same file, '" +
+                                 b + "'; give each its own");
+      }
+    }
+  }
+}
+
 void check_writable(const std::string& path) {
-  if (path.empty()) return;
-  if (fs::is_directory(path)) cannot("write", path, EISDIR);
-  const std::string draft = draft_of(path);
-  if (draft == path) return;
-  if (!std::ofstream(draft)) cannot("write", path, errno);
+  if (path.empty() || is_stream(path)) return;
+  if (fs::is_directory(destination_of(path))) cannot("write", path, EISDIR);
+  const auto [draft, file] = open_draft(path);
+  std::fclose(file);
   fs::remove(draft);
 }
 
 void write_file(const std::string& path, const std::string& bytes) {
-  const std::string draft = draft_of(path);
-  std::ofstream out(draft, std::ios::binary);
-  out << bytes;
-  out.close();
-  if (!out) {
-    const int error = errno;
-    if (draft != path) fs::remove(draft);
+  if (is_stream(path)) {
+    std::FILE* file = std::fopen(path.c_str(), "ab");
+    const int error = file == nullptr ? errno : write_and_close(file, bytes, false);
+    if (error != 0) cannot("write", path, error);
+    return;
+  }
+  const auto [draft, file] = open_draft(path);
+  if (const int error = write_and_close(file, bytes, true); error != 0) {
+    fs::remove(draft);
     cannot("write", path, error);
   }
-  if (draft != path) fs::rename(draft, path);
+  if (fs::exists(path)) fs::permissions(draft, fs::status(path).permissions());
+  fs::rename(draft, destination_of(path));
 }
 
 }  // namespace train_lm

@@ -1,6 +1,7 @@
 // Trains a small byte-level language model under each recipe, and compares them.
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <future>
 #include <thread>
@@ -13,7 +14,13 @@ namespace {
 
 std::string read_text(const settings& chosen) {
   if (chosen.text_path.empty()) return read_own_sources();
-  std::string text = read_file(chosen.text_path);
+  auto read = read_file(chosen.text_path, static_cast<size_t>(chosen.most_text_mib) << 20);
+  if (!read) {
+    throw std::runtime_error("'" + chosen.text_path + "' is longer than the limit of " +
+                             std::to_string(chosen.most_text_mib) +
+                             " MiB; --max-text-mib raises it");
+  }
+  std::string text = std::move(*read);
   if (text.empty()) throw std::runtime_error("'" + chosen.text_path + "' is empty");
   if (text.size() < shortest_text) {
     throw std::runtime_error("'" + chosen.text_path + "' is too short: it has " +
@@ -40,6 +47,10 @@ std::vector<outcome> train_side_by_side(const settings& chosen, const std::strin
 }
 
 void run(const settings& chosen) {
+  check_distinct({{"--text", chosen.text_path},
+                  {"--checkpoint", chosen.checkpoint_path},
+                  {"--json", chosen.json_path},
+                  {"--csv", chosen.csv_path}});
   const std::string text = read_text(chosen);
   for (const std::string& path : {chosen.json_path, chosen.csv_path, chosen.checkpoint_path})
     check_writable(path);
@@ -54,6 +65,7 @@ void run(const settings& chosen) {
 }  // namespace train_lm
 
 int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past a quota then fails, and its draft is removed.
   try {
     if (const auto chosen = train_lm::parse_command_line(argc, argv)) train_lm::run(*chosen);
     return 0;

@@ -1,6 +1,9 @@
 #include "report.hpp"
 
+#include <cinttypes>
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <lowprec/launch/cpu_loops.hpp>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -82,6 +85,25 @@ std::string as_csv(const std::vector<outcome>& outcomes) {
     }
   }
   return out.str();
+}
+
+std::vector<sample> read_csv(const std::string& path, const std::string& recipe,
+                             int64_t last_step) {
+  std::vector<sample> samples;
+  if (!std::filesystem::is_regular_file(path)) return samples;
+  std::ifstream in(path);
+  for (std::string line; std::getline(in, line);) {
+    if (line.rfind(recipe + ',', 0) != 0) continue;
+    sample row{};
+    const int fields =
+        std::sscanf(&line[recipe.size()], ",%" SCNd64 ",%lf,%lf,%lf,%lf,%lf", &row.step,
+                    &row.training_loss, &row.loss_scale, &row.descent.quality,
+                    &row.descent.visible_quality, &row.descent.lost_share);
+    const bool follows = row.step > (samples.empty() ? 0 : samples.back().step) &&
+                         (row.step % steps_per_sample == 0 || row.step == last_step);
+    if (fields == 6 && follows && row.step <= last_step) samples.push_back(row);
+  }
+  return samples;
 }
 
 }  // namespace train_lm

@@ -37,6 +37,9 @@ std::optional<settings> parse_command_line(int argc, char** argv) {
   const CLI::Range count(int64_t{1}, int64_t{1} << 31);
   CLI::App app("Trains a small byte-level language model under each recipe.", "train_lm");
   auto* text = app.add_option("--text", chosen.text_path, "Any file; by default lowprec's sources");
+  app.add_option("--max-text-mib", chosen.most_text_mib, "Refuses a longer text")
+      ->check(count)
+      ->capture_default_str();
   auto* recipes = app.add_option("--recipes", chosen.recipes,
                                  "By default " + joined(named_recipes()) + ". Also " +
                                      joined(experimental_recipes()))

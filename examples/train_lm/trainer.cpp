@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <lowprec/algorithm/reduce.hpp>
 #include <lowprec/launch/cpu.hpp>
-#include <sstream>
+#include <tuple>
 
 #include "checkpoint.hpp"
 #include "model.hpp"
@@ -20,7 +20,6 @@ namespace lp = lowprec;
 using clock = std::chrono::steady_clock;
 
 constexpr double peak_rate = 6e-4;
-constexpr int64_t steps_per_sample = 50;
 
 double seconds_since(clock::time_point start) {
   return std::chrono::duration<double>(clock::now() - start).count();
@@ -87,6 +86,7 @@ class run {
         validation_(text.substr(training_.size())),
         tokens_(static_cast<double>(chosen.mean_over > 0 ? static_cast<size_t>(chosen.mean_over)
                                                          : batch_size)),
+        identity_{chosen, recipe, tokens_, training_.size(), text},
         network_(chosen.activations),
         weights_(model::initial_weights(chosen.seed)),
         held_(find_recipe(recipe)->make(weights_, chosen.seed)),
@@ -99,7 +99,7 @@ class run {
     require(options_.check());
     control_.seed = chosen.seed;
     if (!chosen.checkpoint_path.empty() && std::filesystem::exists(chosen.checkpoint_path)) {
-      now_ = load_checkpoint(chosen.checkpoint_path, description(), *held_);
+      std::tie(now_, past_) = load_checkpoint(identity_, *held_);
       require(scaler_.restore(now_.scaler));
       control_.step = now_.steps_taken;
     }
@@ -115,8 +115,8 @@ class run {
         1e3 * seconds_since(start) / static_cast<double>(std::max<int64_t>(last - first, 1));
     now_.steps_taken = control_.step;
     now_.scaler = scaler_.save();
-    if (!chosen_.checkpoint_path.empty())
-      save_checkpoint(chosen_.checkpoint_path, description(), now_, *held_);
+    if (!chosen_.checkpoint_path.empty()) save_checkpoint(identity_, now_, past_, *held_);
+    result_.history = past_.samples;
 
     const auto taken = static_cast<double>(std::max<uint64_t>(control_.step, 1));
     held_->read_weights(weights_);
@@ -133,16 +133,6 @@ class run {
   }
 
  private:
-  [[nodiscard]] std::string description() const {
-    std::ostringstream text;
-    text << result_.recipe << ", " << chosen_.steps << " steps, seed " << chosen_.seed << ", beta2 "
-         << chosen_.beta2 << ", " << tokens_ << " tokens, " << training_.size() << " bytes"
-         << (chosen_.activations == precision::fp16 ? ", fp16" : "")
-         << (chosen_.loss_scaling ? ", scaled" : "");
-    if (chosen_.beta1 != settings{}.beta1) text << ", beta1 " << chosen_.beta1;
-    return text.str();
-  }
-
   void take_step(int64_t step) {
     const lp::cpu one_thread{lp::instruction_set::best, 1};
     const batch examples = training_batch(training_, chosen_.seed, step);
@@ -176,17 +166,17 @@ class run {
       now_.visible_quality_sum += descent.visible_quality;
       now_.lost_share_sum += descent.lost_share;
     }
-    recent_loss_ += loss;
-    ++recent_steps_;
+    auto& recent = past_.since_last_sample;
+    recent = {recent.loss + loss, recent.steps + 1};
     if (step % steps_per_sample == 0 || step == chosen_.steps) {
-      result_.history.push_back({step, recent_loss_ / recent_steps_, scale, descent});
-      recent_loss_ = 0;
-      recent_steps_ = 0;
+      past_.samples.push_back(
+          {step, recent.loss / static_cast<double>(recent.steps), scale, descent});
+      recent = {};
     }
     if (step == chosen_.overflow_at || step * 4 / chosen_.steps != (step - 1) * 4 / chosen_.steps) {
       std::printf("%-17s step %6lld/%lld  loss %.3f%s\n", result_.recipe.c_str(),
                   static_cast<long long>(step), static_cast<long long>(chosen_.steps),
-                  result_.history.empty() ? loss : result_.history.back().training_loss,
+                  past_.samples.empty() ? loss : past_.samples.back().training_loss,
                   scaler_.skipped_last_step() ? "  overflow: step skipped" : "");
       std::fflush(stdout);
     }
@@ -196,6 +186,7 @@ class run {
   std::string_view training_;
   std::string_view validation_;
   double tokens_;
+  run_identity identity_;
   model network_;
   std::vector<float> weights_;
   std::vector<float> gradients_;
@@ -204,8 +195,7 @@ class run {
   lp::optim::adamw options_;
   lp::optim::step_control control_;
   progress now_;
-  double recent_loss_ = 0;
-  int recent_steps_ = 0;
+  history past_;
   outcome result_;
 };
 

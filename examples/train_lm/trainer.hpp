@@ -13,6 +13,8 @@ namespace train_lm {
 // The first nine tenths of the text train, and the rest validates.
 inline constexpr size_t shortest_text = 100;
 
+inline constexpr int64_t steps_per_sample = 50;
+
 // Descent qualities are shares of the ideal.
 struct measurements {
   double quality = 0;          // Of the whole stored weight.
