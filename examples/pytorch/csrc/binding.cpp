@@ -1,76 +1,22 @@
-// From PyTorch's tensors to the pointers of kernels.hpp. The Python side has checked shapes, types
-// and devices; lowprec checks the lengths.
-#include <ATen/ATen.h>
-#include <ATen/Parallel.h>
+// The Python module. The Python side has checked shapes, types and devices; lowprec checks lengths.
 #include <pybind11/stl.h>
-#include <torch/csrc/utils/pybind.h>
 
-#include <optional>
-
-#include "kernels.hpp"
-
-#ifdef LOWPREC_TORCH_CUDA
-#include <c10/cuda/CUDAStream.h>
-#endif
+#include "batch.hpp"
 
 namespace lowprec_torch {
 namespace {
 
-namespace py = pybind11;
-using at::Tensor;
-using maybe_tensor = std::optional<Tensor>;
-// Weights, gradient, state arrays, id and offset.
-using slot = std::tuple<Tensor, maybe_tensor, std::vector<Tensor>, uint32_t, uint64_t>;
+// Weights, state arrays, id and offset.
+using slot = std::tuple<Tensor, std::vector<Tensor>, uint32_t, uint64_t>;
 
-void require(const lp::status& result) {
-  TORCH_CHECK(result.cuda_error() == 0, "CUDA error: ", result.message());
-  TORCH_CHECK_VALUE(result.ok(), result.message());
-}
-
-template <class T>
-T* pointer(const maybe_tensor& tensor) {
-  if (!tensor) return nullptr;
-  TORCH_CHECK_VALUE(tensor->nbytes() == sizeof(T), "a scalar or a total has the wrong size");
-  return static_cast<T*>(tensor->data_ptr());
-}
-
-template <class T>
-lp::span<T> items(const Tensor& tensor) {
-  return {static_cast<T*>(tensor.data_ptr()), tensor.nbytes() / sizeof(T)};
-}
-
-arrays arrays_of(const slot& one) {
-  const auto& [weights, gradient, state, id, offset] = one;
-  arrays result{weights.data_ptr(),
-                gradient ? gradient->data_ptr() : nullptr,
-                static_cast<size_t>(weights.numel()),
-                {},
-                id,
-                offset};
-  result.state.separate = true;
+arrays arrays_in(const slot& one) {
+  const auto& [weights, state, id, offset] = one;
+  arrays result = arrays_of(weights, id, offset);
   TORCH_CHECK_VALUE(state.size() <= optim::max_state_arrays, "too many state arrays");
   for (size_t at = 0; at < state.size(); ++at)
     result.state.arrays[at] = items<std::byte>(state[at]);
   return result;
 }
-
-tensor_list arrays_of(const std::vector<slot>& slots) {
-  tensor_list list;
-  list.reserve(slots.size());
-  for (const slot& one : slots) list.push_back(arrays_of(one));
-  return list;
-}
-
-// Makes a tensor's device the current one while it lives, and knows its stream.
-struct device_of : place {
-  c10::DeviceGuard guard;
-
-  explicit device_of(const Tensor& tensor) : place{at::get_num_threads()}, guard(tensor.device()) {
-#ifdef LOWPREC_TORCH_CUDA
-    if (tensor.is_cuda()) stream = c10::cuda::getCurrentCUDAStream().stream();
-#endif
-  }
-};
 
 const std::map<std::string, kernel_table>& tables() {
   static const auto all = [] {
@@ -86,25 +32,21 @@ const std::map<std::string, kernel_table>& tables() {
   return all;
 }
 
-Tensor begin(const kernels& self, const Tensor& count, uint64_t seed, const maybe_tensor& rate,
-             const maybe_tensor& scale, const maybe_tensor& found_inf, const Tensor& statistics,
-             double max_norm, const Tensor& report) {
-  Tensor control = at::empty({sizeof(optim::step_control) / 8}, count.options());
-  require(self.begin(
-      device_of(count),
-      {pointer<optim::step_control>(control), pointer<int64_t>(count), seed, pointer<double>(rate),
-       pointer<float>(scale), pointer<float>(found_inf),
-       pointer<lp::gradient_statistics>(statistics), max_norm, *pointer<double[2]>(report)}));
-  return control;
+void step(batch& self, const hyperparameters& values, uint64_t seed, bool maximize,
+          const maybe_tensor& rate, double rate_slack, const maybe_tensor& scale,
+          const maybe_tensor& found_inf, const Tensor& statistics, double max_norm,
+          const Tensor& report, const maybe_tensor& metrics) {
+  self.step(values,
+            {seed, maximize, pointer<double>(rate), rate_slack, pointer<float>(scale),
+             pointer<float>(found_inf), pointer<lp::gradient_statistics>(statistics), max_norm,
+             *pointer<double[2]>(report)},
+            metrics);
 }
 
-void step(const kernels& self, const hyperparameters& values, const std::vector<slot>& slots,
-          const Tensor& control, const maybe_tensor& metrics) {
-  const auto* stored = pointer<optim::step_control>(control);
-  TORCH_CHECK_VALUE(!metrics || self.measured_step != nullptr, "only AdamW measures its descent");
-  require(metrics ? self.measured_step(device_of(control), values, arrays_of(slots), stored,
-                                       pointer<lp::descent_metrics>(metrics))
-                  : self.step(device_of(control), values, arrays_of(slots), stored));
+void check_overlaps(const std::vector<const batch*>& batches) {
+  lp::overlap_check check;
+  for (const batch* one : batches) one->add_arrays_to(check);
+  require(check.result());
 }
 
 void transfer(const kernels& self, const slot& one, const Tensor& weights, const Tensor& first,
@@ -112,8 +54,8 @@ void transfer(const kernels& self, const slot& one, const Tensor& weights, const
   TORCH_CHECK_VALUE(self.export_state != nullptr, "only AdamW's state moves to and from fp32");
   const optim::fp32_state<float> values{items<float>(weights), items<float>(first),
                                         items<float>(second)};
-  require(import_seed ? self.import_state(device_of(weights), arrays_of(one), values, *import_seed)
-                      : self.export_state(device_of(weights), arrays_of(one), values));
+  require(import_seed ? self.import_state(device_of(weights), arrays_in(one), values, *import_seed)
+                      : self.export_state(device_of(weights), arrays_in(one), values));
 }
 
 // The measures of several devices, each copied to the host.
@@ -126,31 +68,28 @@ std::tuple<double, double, double, double> read_descent(const std::vector<Tensor
 void define(py::module_& module) {
   const py::call_guard<py::gil_scoped_release> without_the_lock;
   py::class_<kernels>(module, "Kernels")
-      .def_property_readonly("layout",
-                             [](const kernels& self) {
-                               std::vector<std::pair<std::string, size_t>> layout;
-                               for (const state_array& array : self.layout)
-                                 layout.emplace_back(array.dtype, array.elements_per_item);
-                               return layout;
-                             })
+      .def_readonly("layout", &kernels::layout)
+      .def_readonly("is_stochastic", &kernels::is_stochastic)
       .def("check",
            [](const kernels& self, const hyperparameters& values) { require(self.check(values)); })
       .def(
-          "measure",
-          [](const kernels& self, const std::vector<slot>& slots, const Tensor& statistics) {
-            require(self.measure(device_of(statistics), arrays_of(slots),
-                                 pointer<lp::gradient_statistics>(statistics)));
-          },
-          without_the_lock)
-      .def(
           "resynchronize",
-          [](const kernels& self, const std::vector<slot>& slots) {
-            require(self.resynchronize(device_of(std::get<0>(slots.at(0))), arrays_of(slots)));
+          [](const kernels& self, const slot& one) {
+            require(self.resynchronize(device_of(std::get<0>(one)), {arrays_in(one)}));
           },
           without_the_lock)
-      .def("begin", begin)
-      .def("step", step, without_the_lock)
       .def("transfer", transfer, without_the_lock);
+  py::class_<member>(module, "Member").def(py::init<std::vector<py::str>, uint32_t, uint64_t>());
+  py::class_<batch>(module, "Batch")
+      .def(py::init<const kernels&>())
+      .def("__len__", &batch::size)
+      .def("add", &batch::add)
+      .def("measure", &batch::measure, without_the_lock)
+      .def("step", step, without_the_lock);
+  module.def("check_overlaps", check_overlaps);
+  py::list recipes;
+  optim::for_each_recipe([&](const char* name, auto /*tag*/) { recipes.append(name); });
+  module.attr("RECIPES") = recipes;
   module.def("kernels", tables, py::return_value_policy::reference);
   module.def("read_descent", read_descent);
   module.attr("STATE_VERSION") = optim::state_version;

@@ -9,13 +9,22 @@
 
 namespace lowprec_torch {
 
-template <class T>
-std::string dtype_name() {
-  if (std::is_same_v<T, float>) return "float32";
-  // Every packed word is a finite bf16, and collectives take no 16-bit integers.
-  if (std::is_same_v<T, lp::bf16> || std::is_same_v<T, uint16_t>) return "bfloat16";
-  if (std::is_same_v<T, lp::fp16>) return "float16";
-  return sizeof(T) == 2 ? "int16" : "uint8";
+// Formats of 8 bits and fewer are held as bytes. Every packed word is a finite bf16, and so can go
+// through collectives, which take no 16-bit integers.
+inline std::string dtype_of(const lp::array_description& array) {
+  static const std::map<std::string, std::string> names{{"float", "float32"},
+                                                        {"bf16", "bfloat16"},
+                                                        {"fp16", "float16"},
+                                                        {"int16", "int16"},
+                                                        {"uint16", "bfloat16"}};
+  return array.item_bytes == 1 ? "uint8" : names.at(array.type);
+}
+
+// These are keys of saved checkpoints, such as "master", "first" and "second_root_scales".
+inline std::string key_of(const lp::array_description& array) {
+  const std::string part = array.part;
+  if (part.empty()) return array.name;
+  return array.name == std::string("values") ? part : part + "_" + array.name;
 }
 
 template <class Optimizer>
@@ -33,11 +42,13 @@ Launcher launcher_at(place where);
 template <class Recipe>
 optim::tensor<Recipe> typed(const arrays& one) {
   using weight = typename Recipe::weight_type;
-  return {{static_cast<weight*>(one.weights), one.size},
-          {static_cast<const weight*>(one.gradients), one.size},
-          one.state,
-          one.id,
-          one.offset};
+  optim::tensor<Recipe> tensor{{static_cast<weight*>(one.weights), one.size},
+                               {static_cast<const weight*>(one.gradients), one.size},
+                               one.state,
+                               one.id,
+                               one.offset};
+  tensor.stored_step = one.count;
+  return tensor;
 }
 
 template <class Recipe>
@@ -51,12 +62,10 @@ std::vector<optim::tensor<Recipe>> typed(const tensor_list& list) {
 template <class Launcher, class Optimizer, class Recipe>
 kernels kernels_of() {
   kernels made;
-  Recipe storages{};
-  optim::for_each_state_array(
-      storages, [&](int /*position*/, auto* pointer, optim::array_shape shape) {
-        made.layout.push_back(
-            {dtype_name<std::remove_pointer_t<decltype(pointer)>>(), shape.elements_per_item});
-      });
+  const lp::array_descriptions described = lp::describe_arrays<Recipe>();
+  for (const auto& array : lp::span(described.arrays + 1, static_cast<size_t>(described.count - 1)))
+    made.layout.emplace_back(key_of(array), dtype_of(array), array.elements_per_item);
+  made.is_stochastic = Recipe::noise_bits.any();
   made.check = [](const hyperparameters& values) {
     return optimizer_from<Optimizer>(values).check();
   };
@@ -99,7 +108,7 @@ void add_kernels(kernel_table& table, const char* optimizer) {
     using full = optim::watching_the_copy<typename decltype(tag)::type>;
     using recipe =
         std::conditional_t<std::is_same_v<Optimizer, optim::adamw>, full, optim::one_moment<full>>;
-    table[{optimizer, name, dtype_name<typename recipe::weight_type>()}] =
+    table[{optimizer, name, dtype_of(lp::describe_arrays<recipe>().arrays[0])}] =
         kernels_of<Launcher, Optimizer, recipe>();
   };
   namespace recipes = optim::recipes;

@@ -26,36 +26,40 @@ struct arrays {
   optim::state_memory state;
   uint32_t id = 0;
   uint64_t offset = 0;
+  int64_t* count = nullptr;  // Of its steps.
 };
 
 // Turns what PyTorch has on the device into a step_control, without the host looking.
 struct begin_task {
-  optim::step_control* control;
-  int64_t* count;
   uint64_t seed;
-  const double* rate_factor;  // This and the next two may be null.
+  bool maximize;
+  const double* rate_factor;  // This, `scale` and `found_inf` may be null.
+  double rate_slack;          // A rate this far below zero is a scheduler's rounding.
   const float* scale;
   const float* found_inf;
   const lp::gradient_statistics* statistics;
   double max_norm;
-  double* report;  // Whether the step was skipped, and the norm.
+  double* report;  // Whether any batch was skipped, and the norm.
+  optim::step_control* control = nullptr;
+  int64_t* advance = nullptr;  // What to add to each parameter's count.
 
   LOWPREC_HOST_DEVICE void operator()() const {
-    lp::gradient_correction correction =
-        statistics->correction(scale != nullptr ? *scale : 1, max_norm);
-    correction.skip = correction.skip || (found_inf != nullptr && *found_inf != 0);
-    if (!correction.skip) ++*count;
-    *control = {static_cast<uint64_t>(*count), seed, rate_factor != nullptr ? *rate_factor : 1,
-                correction};
-    report[0] = correction.skip ? 1 : 0;
-    report[1] = correction.norm;
+    double rate = rate_factor != nullptr ? *rate_factor : 1;
+    if (rate < 0 && rate >= -rate_slack) rate = 0;
+    optim::step_control next{0, seed, rate,
+                             statistics->correction(scale != nullptr ? *scale : 1, max_norm)};
+    if (maximize) next.gradients.factor = lp::exact::multiply(next.gradients.factor, -1.0F);
+    if ((found_inf != nullptr && *found_inf != 0) || next.fault_at(1) != optim::control_fault::none)
+      next.gradients.skip = true;
+    *control = next;
+    *advance = next.gradients.skip ? 0 : 1;
+    if (next.gradients.skip) report[0] = 1;
+    report[1] = next.gradients.norm;
   }
 };
 
-struct state_array {
-  std::string dtype;  // As PyTorch names it; formats of 8 bits and fewer are held as bytes.
-  size_t elements_per_item;
-};
+// Its key in a parameter's state, its dtype as PyTorch names it, and its elements to an item.
+using state_array = std::tuple<std::string, std::string, int>;
 
 using hyperparameters = std::vector<double>;  // In the order of the optimizer's struct.
 using tensor_list = std::vector<arrays>;
@@ -63,6 +67,7 @@ using tensor_list = std::vector<arrays>;
 // One optimizer under one recipe for one type of weights. Only AdamW has the last three.
 struct kernels {
   std::vector<state_array> layout;
+  bool is_stochastic = false;
   lp::status (*check)(const hyperparameters&) = nullptr;
   lp::status (*begin)(place, const begin_task&) = nullptr;
   lp::status (*measure)(place, const tensor_list&, lp::gradient_statistics*) = nullptr;

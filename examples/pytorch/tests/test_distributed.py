@@ -1,14 +1,19 @@
 """DDP and FSDP2, with real processes over gloo on the loopback interface."""
 
+import copy
+import functools
 import os
+import warnings
 
+import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
-from lowprec_torch import AdamW
-from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from lowprec_torch import SGD, AdamW
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.optim import ZeroRedundancyOptimizer
 
 
 class Model(torch.nn.Module):
@@ -104,3 +109,64 @@ def second_half(folder):
 def test_fsdp_saved_by_two_ranks_resumes_on_three_with_the_bits_of_one(tmp_path):
     spawn(first_half, 2, tmp_path)
     spawn(second_half, 3, tmp_path)
+
+
+def clipped_under_zero(_folder):
+    def step(gradients, **options):
+        params = [torch.zeros(1, requires_grad=True) for _ in gradients]
+        make = functools.partial(SGD, **options)
+        optimizer = ZeroRedundancyOptimizer(params, make, lr=1, max_grad_norm=1)
+        for p, gradient in zip(params, gradients, strict=True):
+            p.grad = None if gradient is None else torch.tensor([gradient])
+        optimizer.step()
+        return [-p.item() for p in params]
+
+    world = dist.group.WORLD
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "lowprec")
+        assert step([3.0, 4.0], process_group=world) == pytest.approx([0.6, 0.8])
+        assert step([3.0, float("inf")], process_group=world) == [0, 0]
+        assert step([3.0, None], process_group=world) == pytest.approx([1, 0])
+        assert step([3.0, 4.0], process_group="local") == pytest.approx([1, 1])
+    with pytest.warns(UserWarning, match="lowprec: .*process_group"):
+        step([3.0, 4.0])
+
+    p = torch.zeros(1, requires_grad=True)
+    p.grad, optimizer = torch.ones(1), SGD([p], process_group=world)
+    optimizer.grad_scale, optimizer.found_inf = None, torch.tensor(float(dist.get_rank()))
+    optimizer.step()
+    assert optimizer.step_skipped and p.item() == 0
+
+    # FSDP2's own mesh, given again, must not count each gradient twice.
+    norms = []
+    for group in (None, world):
+        model, optimizer = sharded()
+        optimizer.process_group = group
+        train(model, optimizer, [0])
+        norms.append(optimizer.grad_norm)
+    assert norms[0] == norms[1]
+
+
+def test_the_norm_and_overflow_are_those_of_the_process_group(tmp_path):
+    spawn(clipped_under_zero, 2, tmp_path)
+
+
+def through_a_full_state_dict(_folder):
+    def start():
+        model, _ = sharded()
+        return model, AdamW(model.parameters(), lr=0.01, recipe="split32")
+
+    unbroken, resumed = start(), start()
+    train(*unbroken, range(3))
+    full = StateDictOptions(full_state_dict=True)
+    weights, state = copy.deepcopy(get_state_dict(*unbroken, options=full))
+    set_state_dict(*resumed, model_state_dict=weights, optim_state_dict=state, options=full)
+    for run in (unbroken, resumed):
+        train(*run, range(3, 6))
+    for ours, wanted in zip(resumed[1].fp32_weights(), unbroken[1].fp32_weights(), strict=True):
+        assert torch.equal(ours.full_tensor(), wanted.full_tensor())
+    assert resumed[1].state[next(resumed[0].parameters())]["remainder"].dtype == torch.int16
+
+
+def test_split32_resumes_from_a_full_state_dict(tmp_path):
+    spawn(through_a_full_state_dict, 2, tmp_path)

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from . import _checkpoint, _native
-from ._checkpoint import Group
-from ._optimizer import FusedOptimizer
-from ._parameter import Held, State, local
+from . import _checkpoint, _native, _options
+from ._optimizer import FusedOptimizer, Ranks
+from ._parameter import Group, Held, State, local, step_count
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 # A group's keys that say how the state is held, or how torch computes, and not what is computed.
@@ -31,9 +30,10 @@ class Descent(NamedTuple):
 class AdamW(FusedOptimizer):
     """torch.optim.AdamW for 16-bit parameters, held by one of lowprec's recipes.
 
-    `recipe` and `seed` may differ by group. The seed chooses the noise of stochastic rounding, and
+    `recipe`, which is "collage_plus" if none is given, and `seed` may differ by group. The seed chooses the noise of stochastic rounding, and
     must be the same on every rank. `max_grad_norm` clips all gradients together, after unscaling,
-    and skips a step whose gradients are not finite.
+    and skips a step whose gradients are not finite. If other ranks hold other parameters, as under
+    ZeroRedundancyOptimizer, `process_group` is their group. `switches` are torch.optim's.
     """
 
     _algorithm = "adamw"
@@ -46,13 +46,17 @@ class AdamW(FusedOptimizer):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
+        amsgrad: bool = False,
         *,
-        recipe: str = "collage_plus",
+        recipe: str | None = None,
         seed: int = 0,
         max_grad_norm: float | None = None,
+        process_group: Ranks = None,
+        **switches: Any,
     ) -> None:
         options = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
-        super().__init__(params, options | {"recipe": recipe, "seed": seed}, max_grad_norm)
+        switches["amsgrad"] = amsgrad
+        super().__init__(params, options, recipe, seed, max_grad_norm, process_group, switches)
 
     def _hyperparameters(self, group: Group) -> list[float]:
         beta1, beta2 = group["betas"]
@@ -76,10 +80,11 @@ class AdamW(FusedOptimizer):
     def _as_fp32(self, held: Held) -> list[Tensor]:
         """The weights and both moments."""
         state = self.state[held.parameter]
-        held.check_state(state)
+        held.check_memory()
+        held.has_state(state)
         # On a copy: the model's weights may be about to be loaded, and reading must lose nothing.
-        state = {name: state[name].clone() for name in held.arrays}
-        held.kernels.resynchronize([held.slot(state)])
+        state = {name: array.clone() for name, array in held.working_arrays(state).items()}
+        held.kernels.resynchronize(held.slot(state))
         arrays = [held.zeros(torch.float32) for _ in range(3)]
         weights, first, second = map(local, arrays)
         held.kernels.transfer(held.slot(state), weights, first, second, None)
@@ -88,7 +93,7 @@ class AdamW(FusedOptimizer):
     @torch.no_grad()
     def fp32_weights(self) -> list[Tensor]:
         """Every parameter, in order, with all the precision that its recipe holds."""
-        stepped = self._describe(lambda p: bool(self.state.get(p)))
+        stepped = self._describe(self._has_state)
         return [
             self._as_fp32(stepped[p][1])[0] if p in stepped else p.to(torch.float32, copy=True)
             for group in self.param_groups
@@ -103,9 +108,10 @@ class AdamW(FusedOptimizer):
             for group in self.state_dict()["param_groups"]
         ]
         state = {
-            held.id: {"step": self.state[p]["step"].to("cpu", torch.float32)}
+            held.id: _checkpoint.others_only(self.state[p])
+            | {"step": torch.as_tensor(self.state[p]["step"]).to("cpu", torch.float32)}
             | dict(zip(_MOMENTS, self._as_fp32(held)[1:], strict=True))
-            for p, (_, held) in self._describe(lambda p: bool(self.state.get(p))).items()
+            for p, (_, held) in self._describe(self._has_state).items()
         }
         return {"state": state, "param_groups": groups}
 
@@ -122,7 +128,7 @@ class AdamW(FusedOptimizer):
             for group, theirs in zip(self.param_groups, saved["param_groups"], strict=True)
         ]
         for group in groups:
-            self._check_group(group)
+            self._values(group)
             if group["weight_decay"] != 0 and not group.get("decoupled_weight_decay", True):
                 raise ValueError("this is the state of Adam, whose weight_decay is not decoupled")
         if any(not {"step", *_MOMENTS} <= set(state) for state in pairs.values()):
@@ -131,24 +137,47 @@ class AdamW(FusedOptimizer):
         if weights is not None and [w.shape for w in weights] != [p.shape for p in everyone]:
             raise ValueError("weights must have one tensor for each parameter, of its shape")
         trained = self._describe(lambda p: p in pairs or (weights is not None and p.requires_grad))
-        counts = _checkpoint.Counts()
-        staged = []
-        for p, (group, held) in trained.items():
-            theirs = pairs.get(p, {}) | {"weights": p if weights is None else weights[held.id]}
-            arrays = [held.zeros(torch.float32) for _ in range(3)]
-            for array, name in zip(arrays, ("weights", *_MOMENTS), strict=True):
-                _checkpoint.copy_into(array, theirs.get(name, array), name, held)
-            state = {"step": counts.get(p, int(theirs.get("step", 0)))} | held.new_state()
-            staged.append((held, state, arrays, group["seed"]))
+        theirs = {
+            p: pairs.get(p, {}) | {"weights": p if weights is None else weights[held.id]}
+            for p, (_, held) in trained.items()
+        }
+        for p, (_, held) in trained.items():
+            _check_import(held, theirs[p])
+        for position, (p, exact) in enumerate(zip(everyone, weights or [], strict=False)):
+            _checkpoint.check_array(exact, p.shape, "weights", p, position)
 
-        self.state.clear()
         for group, merged in zip(self.param_groups, groups, strict=True):
             group.update(merged)
         for p, exact in zip(everyone, weights or [], strict=False):
             if p not in trained:
                 p.copy_(exact)
-        for held, state, arrays, seed in staged:
-            exact, first, second = map(local, arrays)
-            held.kernels.transfer(held.slot(state), exact, first, second, seed)
-            self.state[held.parameter] = state
-            self._wrote(held.parameter)
+        self.resynchronize()
+        # One parameter at a time, so that only one has its fp32 arrays, or two states, at once.
+        for p in everyone:
+            if self._has_state(p):
+                self.state[p] = _checkpoint.others_only(self.state[p])
+            if p in trained:
+                group, held = trained[p]
+                self.state[p].update(_imported(held, theirs[p], _options.seed_of(group)))
+
+
+def _check_import(held: Held, theirs: State) -> None:
+    held.check_memory()
+    step_count(torch.as_tensor(theirs.get("step", 0)).cpu(), held.parameter)
+    for name in theirs.keys() & _MOMENTS:
+        _checkpoint.check_array(theirs[name], held.parameter.shape, name, held.parameter, held.id)
+    if "exp_avg_sq" in theirs and (local(theirs["exp_avg_sq"]) < 0).any():
+        raise ValueError(f"'exp_avg_sq' of parameter {held.id} has a negative value")
+
+
+def _imported(held: Held, theirs: State, seed: int) -> State:
+    """Sets the parameter, and returns its state."""
+    p = held.parameter
+    arrays = {name: local(held.zeros(torch.float32)) for name in ("weights", *_MOMENTS)}
+    for name in arrays.keys() & theirs.keys():
+        arrays[name].copy_(local(theirs[name]))
+    state = {"step": step_count(theirs.get("step", 0), p).clone()} | held.new_state()
+    exact, first, second = arrays.values()
+    held.kernels.transfer(held.slot(state), exact, first, second, seed)
+    torch.autograd.graph.increment_version([p, local(p)])
+    return state

@@ -1,15 +1,13 @@
-"""Saved state, checked and copied whole before the optimizer takes any of it."""
+"""Saved state, checked whole before the optimizer takes any of it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributed.tensor import DTensor
 
 from . import _native
-from ._parameter import Held, State
-
-Group = dict[str, Any]
+from ._parameter import OUR_KEYS, Group, Held, State, local, step_count
 
 
 def paired(groups: list[Group], saved: State) -> Iterator[tuple[Tensor, State]]:
@@ -27,7 +25,8 @@ def check_groups(groups: list[Group], saved: State, optimizer: str) -> None:
         version = saved_group.get("state_version")
         if version is None:
             raise ValueError("this state has no version; for torch's AdamW, use import_adamw_state")
-        if version != _native.STATE_VERSION:
+        # Every version so far has had the same layout, so none needs migrating.
+        if version not in range(1, _native.STATE_VERSION + 1):
             raise ValueError(f"state version {version} is not one that this release can read")
         if saved_group["algorithm"] != optimizer:
             raise ValueError(f"this is the state of {saved_group['algorithm']}, not of {optimizer}")
@@ -38,37 +37,55 @@ def check_groups(groups: list[Group], saved: State, optimizer: str) -> None:
             )
 
 
-def copy_into(array: Tensor, saved: Tensor, name: str, held: Held) -> Tensor:
-    if saved.shape != array.shape:
-        raise ValueError(
-            f"{name!r} of parameter {held.id} has shape {tuple(saved.shape)}, "
-            f"not {tuple(array.shape)}"
-        )
-    return array.copy_(saved)
+def others_only(state: State) -> State:
+    """What hooks and wrappers have put in a parameter's state."""
+    return {key: value for key, value in state.items() if key not in OUR_KEYS}
 
 
-def restored(held: Held, saved: State) -> State:
-    """The saved arrays with their own types, where torch would cast them to the parameter's."""
-    if set(saved) != {"step", *held.arrays}:
+def check_array(
+    saved: Tensor, shape: torch.Size, name: str, parameter: Tensor, position: int
+) -> None:
+    """Refuses what could not be copied into an array of the parameter's."""
+    what = f"{name!r} of parameter {position}"
+    if not isinstance(saved, Tensor) or saved.is_meta or saved.layout != torch.strided:
+        raise ValueError(f"{what} is not a dense tensor with values")
+    if saved.shape != shape:
+        raise ValueError(f"{what} has shape {tuple(saved.shape)}, not {tuple(shape)}")
+    if any(
+        getattr(saved, fact, None) != getattr(parameter, fact, None)
+        for fact in ("placements", "device_mesh")
+    ):
+        raise ValueError(f"{what} is not sharded as the parameter is")
+
+
+def check_state(held: Held, saved: State) -> None:
+    if saved.keys() & OUR_KEYS != {"step", *held.arrays}:
         raise ValueError(f"the state of parameter {held.id} is not that of recipe {held.recipe!r}")
-    state = held.new_state()
-    for name, array in state.items():
-        copy_into(array, saved[name], name, held)
-        if saved[name].dtype != array.dtype:
-            raise ValueError(f"{name!r} of parameter {held.id} has dtype {saved[name].dtype}")
+    step_count(torch.as_tensor(saved["step"]).cpu(), held.parameter)
+    for name, (dtype, per_item) in held.arrays.items():
+        check_array(saved[name], held.shape_of(per_item), name, held.parameter, held.id)
+        array = local(saved[name])
+        if not held.takes_dtype(name, array.dtype):
+            raise ValueError(f"{name!r} of parameter {held.id} has dtype {array.dtype}")
+        if array.dtype != dtype and not torch.equal(array.to(dtype), array):
+            raise ValueError(f"{name!r} of parameter {held.id} has values outside {dtype}")
+
+
+def restored(held: Held, saved: State, live: State) -> State:
+    """The saved arrays with their own types, where torch would cast them to the parameter's.
+
+    Those that the optimizer has already are not copied.
+    """
+    state = {"step": step_count(saved["step"], held.parameter).clone()}
+    for name, (dtype, per_item) in held.arrays.items():
+        array = saved[name]
+        is_live = array is live.get(name) and array.device == held.parameter.device
+        state[name] = array if is_live else held.zeros(dtype, per_item).copy_(array)
     return state
 
 
-class Counts:
-    """Step counts on the device. Parameters that share one are stepped in one launch."""
-
-    def __init__(self) -> None:
-        self._made: dict[tuple[torch.device, int], Tensor] = {}
-
-    def get(self, parameter: Tensor, steps: int) -> Tensor:
-        if steps < 0:
-            raise ValueError(f"a step count is negative: {steps}")
-        key = (parameter.device, steps)
-        if key not in self._made:
-            self._made[key] = torch.full((), steps, dtype=torch.int64, device=parameter.device)
-        return self._made[key]
+def make_gatherable(state: State) -> None:
+    """Widens sharded int16 arrays until the next step, since no collective takes that type."""
+    for name in state.keys() & OUR_KEYS:
+        if isinstance(state[name], DTensor) and state[name].dtype == torch.int16:
+            state[name] = state[name].to(torch.int32)

@@ -1,14 +1,16 @@
 """SGD and Lion. They hold what a recipe says of the weights and the first moment."""
 
+from typing import Any
+
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from ._checkpoint import Group
-from ._optimizer import FusedOptimizer
+from ._optimizer import FusedOptimizer, Ranks
+from ._parameter import Group
 
 
 class SGD(FusedOptimizer):
-    """torch.optim.SGD for 16-bit parameters. The last three arguments are AdamW's."""
+    """torch.optim.SGD for 16-bit parameters. The keyword arguments are AdamW's."""
 
     _algorithm = "sgd"
 
@@ -21,20 +23,22 @@ class SGD(FusedOptimizer):
         weight_decay: float = 0,
         nesterov: bool = False,
         *,
-        recipe: str = "collage_plus",
+        recipe: str | None = None,
         seed: int = 0,
         max_grad_norm: float | None = None,
+        process_group: Ranks = None,
+        **switches: Any,
     ) -> None:
         options = {"lr": lr, "momentum": momentum, "dampening": dampening, "nesterov": nesterov}
-        defaults = options | {"weight_decay": weight_decay, "recipe": recipe, "seed": seed}
-        super().__init__(params, defaults, max_grad_norm)
+        options["weight_decay"] = weight_decay
+        super().__init__(params, options, recipe, seed, max_grad_norm, process_group, switches)
 
     def _hyperparameters(self, group: Group) -> list[float]:
         return [group[name] for name in ("momentum", "dampening", "weight_decay", "nesterov")]
 
 
 class Lion(FusedOptimizer):
-    """Lion (Chen et al., 2023) for 16-bit parameters. The last three arguments are AdamW's."""
+    """Lion (Chen et al., 2023) for 16-bit parameters. The keyword arguments are AdamW's."""
 
     _algorithm = "lion"
 
@@ -45,12 +49,14 @@ class Lion(FusedOptimizer):
         betas: tuple[float, float] = (0.9, 0.99),
         weight_decay: float = 0,
         *,
-        recipe: str = "collage_plus",
+        recipe: str | None = None,
         seed: int = 0,
         max_grad_norm: float | None = None,
+        process_group: Ranks = None,
+        **switches: Any,
     ) -> None:
         options = {"lr": lr, "betas": betas, "weight_decay": weight_decay}
-        super().__init__(params, options | {"recipe": recipe, "seed": seed}, max_grad_norm)
+        super().__init__(params, options, recipe, seed, max_grad_norm, process_group, switches)
 
     def _hyperparameters(self, group: Group) -> list[float]:
         beta1, beta2 = group["betas"]

@@ -1,50 +1,64 @@
 """What the three optimizers share: torch.optim's protocol around lowprec's fused step."""
 
-import math
-from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, overload
+from functools import partial
+from typing import Any, ClassVar, Literal, overload
 
 import torch
 from torch import Tensor
+from torch.distributed import ProcessGroup
 from torch.optim.optimizer import ParamsT
 
-from . import _checkpoint, _native, _statistics
-from ._checkpoint import Group
-from ._parameter import KERNELS, Held, State, local
+from . import _checkpoint, _native, _options, _statistics
+from ._parameter import KERNELS, OUR_KEYS, Group, Held, State, local, positions
+from ._plan import Plan
+from ._warnings import Advice
+
+Ranks = ProcessGroup | Literal["local"] | None
 
 
-@dataclass
-class _Batch:
-    """Parameters that one launch can step."""
-
-    group: Group
-    members: list[Held] = field(default_factory=list)
-    gradients: list[Tensor] = field(default_factory=list)
-
-
-def _scalar(value: Any, like: Tensor, dtype: torch.dtype) -> Tensor | None:
-    return local(value).to(like.device, dtype) if isinstance(value, Tensor) else None
-
-
-def _stamp(parameter: Tensor) -> tuple[int, ...]:
-    """Changes whenever PyTorch can tell that the weights have."""
-    return parameter._version, local(parameter)._version, local(parameter).data_ptr()
+def _scalar(value: Any, device: torch.device, dtype: torch.dtype) -> Tensor | None:
+    if not isinstance(value, Tensor):
+        return None
+    if value.numel() != 1:
+        raise ValueError("grad_scale and found_inf must each be one number")
+    return local(value).to(device, dtype)
 
 
 class FusedOptimizer(torch.optim.Optimizer):
     _algorithm: ClassVar[str]
     # Asks GradScaler to set grad_scale and found_inf, and to leave the gradients as they are.
     _step_supports_amp_scaling = True
+    process_group: Ranks = None
+    _recipe_was_chosen = False
 
-    def __init__(self, params: ParamsT, defaults: Group, max_grad_norm: float | None) -> None:
+    def __init__(
+        self,
+        params: ParamsT,
+        hyperparameters: Group,
+        recipe: str | None,
+        seed: int,
+        max_grad_norm: float | None,
+        process_group: Ranks,
+        switches: dict[str, Any],
+    ) -> None:
         if max_grad_norm is not None and not max_grad_norm > 0:
             raise ValueError(f"max_grad_norm must be positive: {max_grad_norm}")
-        self.max_grad_norm = max_grad_norm
+        if not isinstance(process_group, ProcessGroup) and process_group not in (None, "local"):
+            raise ValueError("process_group must be a group that this rank is in, or 'local'")
+        self.max_grad_norm = None if max_grad_norm is None else float(max_grad_norm)
+        self.process_group = process_group
+        self._recipe_was_chosen = recipe is not None
         self._forget()
-        identity = {"algorithm": self._algorithm, "state_version": _native.STATE_VERSION}
-        super().__init__(params, defaults | identity)
+        ours = {
+            "recipe": _options.DEFAULT_RECIPE if recipe is None else recipe,
+            "seed": _options.seed_of({"seed": seed}),
+            "algorithm": self._algorithm,
+            "state_version": _native.STATE_VERSION,
+        }
+        super().__init__(params, hyperparameters | ours | _options.from_switches(switches))
+        self._advice.check_groups(self.param_groups, self.max_grad_norm)
+        self._advise_on_recipes()
 
     def _hyperparameters(self, group: Group) -> list[float]:
         """Those after the rate, in the order of lowprec's struct."""
@@ -55,11 +69,15 @@ class FusedOptimizer(torch.optim.Optimizer):
         return None
 
     def _forget(self) -> None:
-        self._report = torch.zeros(2, dtype=torch.float64)
-        self._versions: dict[Tensor, tuple[int, ...]] = {}
+        self._reports = [torch.zeros(2, dtype=torch.float64)]
+        self._known: dict[int, Held] = {}
+        if "_advice" not in vars(self):
+            self._advice = Advice()
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"max_grad_norm": self.max_grad_norm}
+        # A group of ranks cannot be copied. Without one, a copy that needs it warns.
+        ranks = {"process_group": "local"} if self.process_group == "local" else {}
+        return super().__getstate__() | {"max_grad_norm": self.max_grad_norm} | ranks
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -67,18 +85,21 @@ class FusedOptimizer(torch.optim.Optimizer):
 
     @property
     def step_skipped(self) -> Tensor:
-        """Whether the last step was skipped for an overflow. It stays on the device."""
-        return self._report[0] != 0
+        """Whether the last step was skipped for an overflow, or for a rate on the device that was
+        negative or not finite. It stays on the device."""
+        device = self._reports[0].device
+        return torch.stack([report[0].to(device) for report in self._reports]).any()
 
     @property
     def grad_norm(self) -> Tensor | None:
         """The last step's gradient norm, unscaled and before clipping, if max_grad_norm is set."""
-        return None if self.max_grad_norm is None else self._report[1]
+        return None if self.max_grad_norm is None else self._reports[0][1]
 
     def add_param_group(self, param_group: Group) -> None:
         super().add_param_group(param_group)
         try:
-            self._check_group(param_group)
+            self._values(param_group)
+            param_group["seed"] = _options.seed_of(param_group)
             for parameter in param_group["params"]:
                 if parameter.requires_grad and not parameter.is_meta:
                     Held.describe(parameter, 0, self._algorithm, param_group["recipe"])
@@ -86,81 +107,32 @@ class FusedOptimizer(torch.optim.Optimizer):
             self.param_groups.pop()
             raise
 
-    def _values(self, group: Group) -> list[float]:
-        # A rate in a tensor reaches the kernel as a factor, so the host need not read it.
-        rate = 1.0 if isinstance(group["lr"], Tensor) else group["lr"]
-        return [float(rate), *map(float, self._hyperparameters(group))]
+    def _advise_on_recipes(self) -> None:
+        chosen = any(group["recipe"] != _options.DEFAULT_RECIPE for group in self.param_groups)
+        if chosen or self._recipe_was_chosen:
+            self._advice.check_recipes(self.param_groups)
 
-    def _check_group(self, group: Group) -> None:
-        rate = group["lr"]
-        if isinstance(rate, Tensor) and (
-            rate.numel() != 1 or (rate.is_cpu and not 0 <= rate.item() < math.inf)
-        ):
-            raise ValueError("lr must be one number, finite and not negative")
-        if isinstance(rate, str):
-            raise ValueError(f"lr must be a number, not the string {rate!r}")
-        if not isinstance(group["seed"], int) or not 0 <= group["seed"] < 2**64:
-            raise ValueError("seed must be an integer in [0, 2^64)")
-        for option in ("amsgrad", "maximize"):
-            if group.get(option):
-                raise ValueError(f"{option} is not supported")
-        KERNELS["cpu"][self._algorithm, "plain", "float32"].check(self._values(group))
+    def _values(self, group: Group) -> list[float]:
+        """A group's hyperparameters, in the order of lowprec's struct. Refuses a wrong group."""
+        _options.check(group)
+        rest = map(_options.without_rounding, self._hyperparameters(group))
+        values = [_options.host_rate(group), *rest]
+        KERNELS["cpu"][self._algorithm, "plain", "float32"].check(values)
+        return values
 
     def _describe(self, wanted: Callable[[Tensor], bool]) -> dict[Tensor, tuple[Group, Held]]:
-        """A parameter's position chooses its noise, so it is the same on every rank."""
-        everyone = [(group, p) for group in self.param_groups for p in group["params"]]
         return {
             p: (group, Held.describe(p, position, self._algorithm, group["recipe"]))
-            for position, (group, p) in enumerate(everyone)
+            for position, group, p in positions(self.param_groups).values()
             if wanted(p)
         }
 
-    def _batches(self) -> list[_Batch]:
-        """Checks everything, and changes nothing."""
-        for group in self.param_groups:
-            self._check_group(group)
-        batches: dict[object, _Batch] = {}
-        for parameter, (group, held) in self._describe(lambda p: p.grad is not None).items():
-            state = self.state.get(parameter)
-            if state:
-                held.check_state(state)
-            count = id(state["step"]) if state else None
-            key = (id(group), held.kernels, parameter.device, held.shard_group, count)
-            batch = batches.setdefault(key, _Batch(group))
-            batch.members.append(held)
-            batch.gradients.append(held.gradient())
-        return list(batches.values())
-
-    def _own_count(self, batch: _Batch, users: Counter[int]) -> Tensor:
-        """A step count that this batch shares with no one: only the device knows if it goes up."""
-        first = batch.members[0].parameter
-        had = self.state[first].get("step", 0)  # Wrappers move it, and users set it.
-        count: Tensor = torch.as_tensor(had, dtype=torch.int64, device=first.device)
-        if id(count) == id(had) and users[id(had)] == len(batch.members):
-            return count
-        count = count.clone()
-        for held in batch.members:
-            state = self.state[held.parameter]
-            state.update({"step": count} if state else {"step": count} | held.new_state())
-        return count
-
-    def _wrote(self, parameter: Tensor) -> None:
-        torch.autograd.graph.increment_version([parameter, local(parameter)])
-        self._versions[parameter] = _stamp(parameter)
-
-    def _catch_up(self, members: list[Held]) -> None:
-        """Resynchronises those that were written since this optimizer last wrote them."""
-        stale = defaultdict(list)
-        for held in members:
-            p = held.parameter
-            if self._versions.get(p) != _stamp(p):
-                stale[held.kernels, p.device].append(held.slot(self.state[p]))
-        for (kernels, _), slots in stale.items():
-            kernels.resynchronize(slots)
+    def _has_state(self, parameter: Tensor) -> bool:
+        return bool(OUR_KEYS.intersection(self.state.get(parameter) or ()))
 
     def resynchronize(self) -> None:
         """Has the next step take the weights as they then are. Only `.data` writes need this."""
-        self._versions.clear()
+        self._known.clear()
 
     @overload
     def step(self, closure: None = None) -> None: ...
@@ -172,7 +144,7 @@ class FusedOptimizer(torch.optim.Optimizer):
             loss = None if closure is None else closure()
         try:
             with torch.no_grad():
-                self._step(self._batches())
+                self._step()
         except Exception:
             # GradScaler would leave these, and multiply the next scale into the old one.
             for name in ("grad_scale", "found_inf"):
@@ -180,70 +152,104 @@ class FusedOptimizer(torch.optim.Optimizer):
             raise
         return loss
 
-    def _step(self, batches: list[_Batch]) -> None:
-        self._report = torch.zeros(2, dtype=torch.float64)
-        if not batches:
-            return
-        if self.max_grad_norm is None:
-            statistics = _statistics.no_statistics(batches[0].gradients[0].device)
-        else:
-            statistics = _statistics.measure(
-                (
-                    b.members[0],
-                    [h.slot(None, g) for h, g in zip(b.members, b.gradients, strict=True)],
-                )
-                for b in batches
-            )
-        users = Counter(id(state["step"]) for state in self.state.values() if state)
-        counts = [self._own_count(batch, users) for batch in batches]
-        for batch, count in zip(batches, counts, strict=True):
-            self._catch_up(batch.members)
-            kernels, group = batch.members[0].kernels, batch.group
-            self._report = torch.empty(2, dtype=torch.float64, device=count.device)
-            control = kernels.begin(
-                count,
-                group["seed"],
-                _scalar(group["lr"], count, torch.float64),
-                _scalar(getattr(self, "grad_scale", None), count, torch.float32),
-                _scalar(getattr(self, "found_inf", None), count, torch.float32),
-                statistics.to(count.device),
+    def _advise(self, plan: Plan) -> None:
+        """Before anything is written, since a warning may have been made an error."""
+        self._advice.check_groups(self.param_groups, self.max_grad_norm)
+        if plan.fresh:
+            self._advise_on_recipes()
+            if self.max_grad_norm is not None and self.process_group is None:
+                self._advice.check_norm(held for _, held, _ in plan.fresh)
+        self._advice.check_noise([(_options.seed_of(group), held) for group, held, _ in plan.fresh])
+
+    def _measure(self, plan: Plan, device: torch.device) -> Tensor:
+        group = self.process_group if isinstance(self.process_group, ProcessGroup) else None
+        found_inf = _scalar(getattr(self, "found_inf", None), device, torch.float32)
+        if self.max_grad_norm is None and (group is None or found_inf is None):
+            return _statistics.no_statistics(device)
+        batches = [] if self.max_grad_norm is None else plan.batches
+        return _statistics.measure(batches, device, group, found_inf)
+
+    def _main_device(self, plan: Plan) -> torch.device:
+        """A rank with no gradients still takes part in its group's sums."""
+        if plan.batches:
+            return plan.batches[0].device
+        group = self.process_group
+        if isinstance(group, ProcessGroup) and torch.distributed.get_backend(group) == "nccl":
+            return torch.device("cuda", torch.cuda.current_device())
+        return torch.device("cpu")
+
+    def _step(self) -> None:
+        values = {id(group): self._values(group) for group in self.param_groups}
+        plan = Plan(self._algorithm, self.param_groups, self.state, self._known)
+        self._advise(plan)
+        statistics = self._measure(plan, self._main_device(plan))
+        reports = {
+            b.device: torch.zeros(2, dtype=torch.float64, device=b.device) for b in plan.batches
+        }
+        calls = [
+            partial(
+                batch.native.step,
+                values[id(batch.group)],
+                _options.seed_of(batch.group),
+                bool(batch.group.get("maximize")),
+                _scalar(_options.device_rate(batch.group), batch.device, torch.float64),
+                _options.rate_slack(batch.group),
+                _scalar(getattr(self, "grad_scale", None), batch.device, torch.float32),
+                _scalar(getattr(self, "found_inf", None), batch.device, torch.float32),
+                statistics.to(batch.device),
                 self.max_grad_norm or 0.0,
-                self._report,
+                reports[batch.device],
+                self._metrics_for(batch.device),
             )
-            members = zip(batch.members, batch.gradients, strict=True)
-            slots = [held.slot(self.state[held.parameter], gradient) for held, gradient in members]
-            kernels.step(self._values(group), slots, control, self._metrics_for(count.device))
-            for held in batch.members:
-                self._wrote(held.parameter)
+            for batch in plan.batches
+        ]
+
+        for _, held, state in plan.fresh:
+            self.state[held.parameter].update(state)
+            self._known[id(held.parameter)] = held
+        self._reports = [*reports.values()] or [torch.zeros(2, dtype=torch.float64)]
+        for call in calls:
+            call()
 
     def state_dict(self) -> State:
-        saved = super().state_dict()
-        # A loader that writes in place must not find counts that are shared.
-        saved["state"] = {
-            key: state | {"step": torch.as_tensor(state["step"]).clone()} if state else state
-            for key, state in saved["state"].items()
-        }
-        return saved
+        """As torch.optim's: its tensors are the optimizer's own, so a load in place works."""
+        for parameter, state in self.state.items():
+            if isinstance(parameter, Tensor):
+                _checkpoint.make_gatherable(state)
+        return super().state_dict()
 
     @torch.no_grad()
     def load_state_dict(self, state_dict: State) -> None:
         """Loads every array with its own type, or refuses and leaves the optimizer as it was."""
-        loaded: dict[Tensor, State] = {}
+        checked: list[tuple[Held, State, State]] = []
 
-        def take_state(_: object, saved: State) -> State:
+        def check_state(_: object, saved: State) -> State:
             _checkpoint.check_groups(self.param_groups, saved, self._algorithm)
             pairs = dict(_checkpoint.paired(self.param_groups, saved))
             for group in saved["param_groups"]:
-                self._check_group(group)
-            counts = _checkpoint.Counts()
-            for p, (_, held) in self._describe(pairs.__contains__).items():
-                arrays = _checkpoint.restored(held, pairs[p])
-                loaded[p] = {"step": counts.get(p, int(pairs[p]["step"]))} | arrays
-            return saved | {"state": {}}
+                self._values(group)
+            for p, (_, held) in self._describe(
+                lambda p: bool(OUR_KEYS & pairs.get(p, {}).keys())
+            ).items():
+                _checkpoint.check_state(held, pairs[p])
+                checked.append((held, pairs[p], self.state.get(p) or {}))
+            keys = {key for group in saved["param_groups"] for key in group["params"]}
+            states = {
+                k: _checkpoint.others_only(s or {}) if k in keys else s
+                for k, s in saved["state"].items()
+            }
+            return saved | {"state": {k: s for k, s in states.items() if k not in keys or s}}
+
+        def take_state(_: object) -> None:
+            # One parameter at a time, so that its old arrays are freed before the next are made.
+            checked.reverse()
+            while checked:
+                held, saved, live = checked.pop()
+                self.state[held.parameter].update(_checkpoint.restored(held, saved, live))
 
         # As the innermost hooks, so that the user's own see the whole state before and after.
         with (
-            self.register_load_state_dict_pre_hook(take_state),
-            self.register_load_state_dict_post_hook(lambda _: self.state.update(loaded), True),
+            self.register_load_state_dict_pre_hook(check_state),
+            self.register_load_state_dict_post_hook(take_state, True),
         ):
             super().load_state_dict(state_dict)

@@ -5,9 +5,13 @@ from collections.abc import Iterable
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.distributed import ProcessGroup
+from torch.distributed.tensor import DTensor
 
 from . import _native
-from ._parameter import Held, Slot
+from ._plan import Batch
+
+_INFINITY_BITS = 0x7F800000
 
 
 def no_statistics(device: torch.device) -> Tensor:
@@ -15,16 +19,50 @@ def no_statistics(device: torch.device) -> Tensor:
     return torch.zeros(_native.STATISTICS_WORDS, dtype=torch.int64, device=device)
 
 
-def measure(batches: Iterable[tuple[Held, list[Slot]]]) -> Tensor:
-    """Each batch is the gradients of parameters that are held alike."""
-    totals: dict[tuple[torch.device, dist.ProcessGroup | None], Tensor] = {}
-    for held, slots in batches:
-        device = held.parameter.device
-        total = totals.setdefault((device, held.shard_group), no_statistics(device))
-        held.kernels.measure(slots, total)
-    for (_, group), total in totals.items():
-        if group is not None:
-            dist.all_reduce(total[:-1], dist.ReduceOp.SUM, group)
-            dist.all_reduce(total[-1:], dist.ReduceOp.MAX, group)
-    parts = torch.stack([total.to(next(iter(totals))[0]) for total in totals.values()])
+def _all_reduce(total: Tensor, group: ProcessGroup) -> None:
+    dist.all_reduce(total[:-1], dist.ReduceOp.SUM, group)
+    dist.all_reduce(total[-1:], dist.ReduceOp.MAX, group)
+
+
+def _merged(totals: Iterable[Tensor], device: torch.device) -> Tensor:
+    parts = torch.stack([no_statistics(device), *(total.to(device) for total in totals)])
     return torch.cat([parts[:, :-1].sum(0), parts[:, -1:].amax(0)])
+
+
+def _differs_across(parameter: Tensor, group: ProcessGroup) -> bool:
+    """Whether the group's ranks hold other parameters than this one, and not parts or copies."""
+    if not isinstance(parameter, DTensor):
+        return True
+    mesh = set(parameter.device_mesh.mesh.flatten().tolist())
+    ranks = set(dist.get_process_group_ranks(group))
+    if not ranks <= mesh and len(ranks & mesh) > 1:
+        raise ValueError(
+            "process_group has both ranks of a parameter's mesh and others; give it one rank from "
+            "each mesh, such as the pipeline dimension's group"
+        )
+    return not ranks <= mesh
+
+
+def measure(
+    batches: Iterable[Batch],
+    device: torch.device,
+    group: ProcessGroup | None,
+    found_inf: Tensor | None,
+) -> Tensor:
+    """Over each parameter's mesh, and then over `group`, whose ranks share `found_inf` too."""
+    totals: dict[tuple[torch.device, ProcessGroup | None, bool], Tensor] = {}
+    for batch in batches:
+        differs = group is not None and _differs_across(batch.first.parameter, group)
+        key = (batch.device, batch.first.shard_group, differs)
+        batch.native.measure(totals.setdefault(key, no_statistics(batch.device)))
+    for (_, shards, _), total in totals.items():
+        if shards is not None:
+            _all_reduce(total, shards)
+    parts = [total for (_, _, differs), total in totals.items() if not differs]
+    if group is not None:
+        ours = _merged((total for (_, _, differs), total in totals.items() if differs), device)
+        if found_inf is not None:
+            ours[-1] = torch.maximum(ours[-1], (found_inf.to(device) != 0).sum() * _INFINITY_BITS)
+        _all_reduce(ours, group)
+        parts.append(ours)
+    return parts[0] if len(parts) == 1 else _merged(parts, device)

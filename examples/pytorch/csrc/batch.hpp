@@ -1,0 +1,162 @@
+// The parameters that one launch steps. Python checks a parameter and its state once, and makes a
+// `member` of it; at each step a batch then only has to see that nothing has changed.
+#pragma once
+
+#include <torch/csrc/autograd/python_variable.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "tensors.hpp"
+
+namespace lowprec_torch {
+
+namespace py = pybind11;
+
+// The plain tensor that holds an object's elements on this rank, if it has one: what Python's
+// local() gives.
+inline maybe_tensor local(py::handle object) {
+  if (!object || !THPVariable_Check(object.ptr())) return std::nullopt;
+  const Tensor& tensor = THPVariable_Unpack(object.ptr());
+  if (tensor.key_set().has(c10::DispatchKey::Python)) {
+    const py::object part = py::getattr(object, "_local_tensor", py::none());
+    return local(part.is_none() ? py::getattr(object, "_tensor", py::none()) : part);
+  }
+  const bool is_plain = tensor.layout() == at::kStrided && !tensor.is_neg() &&
+                        (tensor.numel() == 0 || tensor.storage().data() != nullptr);
+  return is_plain ? maybe_tensor(tensor) : std::nullopt;
+}
+
+// A parameter that has been found fit to step. It keeps no tensor alive.
+struct member {
+  std::vector<py::str> names;  // Of its state's arrays.
+  uint32_t id;
+  uint64_t offset;
+  std::vector<int64_t> facts = {};  // All that was checked; empty until it first joins a batch.
+  std::optional<std::pair<int64_t, int64_t>> written_at = {};  // Its versions after our last write.
+};
+
+class batch {
+ public:
+  explicit batch(const kernels& kind) : kind_(&kind) {}
+
+  // False, with nothing added, if the parameter or its state has changed, or if the gradient cannot
+  // be read as it is.
+  bool add(member& who, py::handle parameter, py::handle gradient, const py::dict& state) {
+    static const py::handle step_name = py::str("step").release();
+    const auto find = [&](py::handle name) {
+      return local(PyDict_GetItem(state.ptr(), name.ptr()));
+    };
+    const maybe_tensor weights = local(parameter);
+    const maybe_tensor gradients = local(gradient);
+    const maybe_tensor count = find(step_name);
+    if (!weights || !gradients || !count || !is_laid_out_as(*gradients, *weights)) return false;
+    facts_.assign(1, static_cast<int64_t>(state.size()));
+    note(*weights);
+    note(*count);
+    arrays bound = arrays_of(*weights, who.id, who.offset);
+    for (size_t at = 0; at < who.names.size(); ++at) {
+      const maybe_tensor array = find(who.names[at]);
+      if (!array) return false;
+      note(*array);
+      bound.state.arrays[at] = items<std::byte>(*array);
+    }
+    if (who.facts.empty()) who.facts = facts_;
+    if (who.facts != facts_) return false;
+    bound.gradients = gradients->data_ptr();
+    bound.count = pointer<int64_t>(count);
+    if (count->is_cpu() && *bound.count < 0) return false;
+    list_.push_back(bound);
+    counts_.push_back(*count);
+    entries_.push_back({&who, THPVariable_Unpack(parameter.ptr()), *weights, *gradients});
+    return true;
+  }
+
+  [[nodiscard]] size_t size() const { return list_.size(); }
+
+  // Each array once, with its parameter's position.
+  void add_arrays_to(lp::overlap_check& check) const {
+    for (size_t at = 0; at < list_.size(); ++at) {
+      const arrays& one = list_[at];
+      const size_t bytes = entries_[at].weights.nbytes();
+      check.add(one.id, one.weights, bytes, true);
+      check.add(one.id, one.gradients, bytes, false);
+      check.add(one.id, one.count, sizeof *one.count, true);
+      for (const auto& array : one.state.arrays)
+        check.add(one.id, array.data(), array.size(), true);
+    }
+  }
+
+  void measure(const Tensor& statistics) const {
+    require(
+        kind_->measure(device_of(statistics), list_, pointer<lp::gradient_statistics>(statistics)));
+  }
+
+  // `task` has all but its `control` and `advance`.
+  void step(const hyperparameters& values, begin_task task, const maybe_tensor& metrics) {
+    const device_of where(counts_.at(0));
+    const Tensor control = at::empty({sizeof(optim::step_control) / 8}, counts_[0].options());
+    const Tensor advance = at::empty({}, counts_[0].options());
+    task.control = pointer<optim::step_control>(control);
+    task.advance = pointer<int64_t>(advance);
+    take_outside_writes(where);
+    require(kind_->begin(where, task));
+    if (advance.is_cpu()) {
+      for (const arrays& one : list_) *one.count += *task.advance;
+    } else {
+      at::_foreach_add_(counts_, advance);
+    }
+    require(metrics ? kind_->measured_step(where, values, list_, task.control,
+                                           pointer<lp::descent_metrics>(metrics))
+                    : kind_->step(where, values, list_, task.control));
+    for (const entry& one : entries_) {
+      for (const Tensor* written : {&one.whole, &one.weights}) {
+        if (!written->is_inference()) torch::autograd::impl::bump_version(*written);
+      }
+      one.who->written_at = one.versions();
+    }
+  }
+
+ private:
+  struct entry {
+    member* who;
+    Tensor whole;
+    Tensor weights;
+    Tensor gradients;
+
+    // Nothing for an inference tensor, which keeps no count of writes.
+    [[nodiscard]] std::optional<std::pair<int64_t, int64_t>> versions() const {
+      if (whole.is_inference() || weights.is_inference()) return std::nullopt;
+      return std::pair{whole._version(), weights._version()};
+    }
+  };
+
+  static bool is_laid_out_as(const Tensor& a, const Tensor& b) {
+    if (a.dtype() != b.dtype() || a.device() != b.device() || a.sizes() != b.sizes()) return false;
+    return a.strides() == b.strides() || (a.is_contiguous() && b.is_contiguous());
+  }
+
+  void note(const Tensor& tensor) {
+    facts_.insert(
+        facts_.end(),
+        {reinterpret_cast<int64_t>(tensor.data_ptr()), static_cast<int64_t>(tensor.scalar_type()),
+         static_cast<int64_t>(std::hash<at::Device>{}(tensor.device())), tensor.dim()});
+    facts_.insert(facts_.end(), tensor.sizes().begin(), tensor.sizes().end());
+    facts_.insert(facts_.end(), tensor.strides().begin(), tensor.strides().end());
+  }
+
+  void take_outside_writes(place where) const {
+    tensor_list written;
+    for (size_t at = 0; at < list_.size(); ++at) {
+      const auto& ours = entries_[at].who->written_at;
+      if (!ours || ours != entries_[at].versions()) written.push_back(list_[at]);
+    }
+    if (!written.empty()) require(kind_->resynchronize(where, written));
+  }
+
+  const kernels* kind_;
+  tensor_list list_;
+  std::vector<Tensor> counts_;
+  std::vector<entry> entries_;
+  std::vector<int64_t> facts_;  // Kept for its capacity.
+};
+
+}  // namespace lowprec_torch

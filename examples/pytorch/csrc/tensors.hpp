@@ -1,0 +1,55 @@
+// From PyTorch's tensors to the pointers of kernels.hpp.
+#pragma once
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+
+#include <optional>
+
+#include "kernels.hpp"
+
+#ifdef LOWPREC_TORCH_CUDA
+#include <c10/cuda/CUDAStream.h>
+#endif
+
+namespace lowprec_torch {
+
+using at::Tensor;
+using maybe_tensor = std::optional<Tensor>;
+
+inline void require(const lp::status& result) {
+  TORCH_CHECK(result.cuda_error() == 0, "CUDA error: ", result.message());
+  TORCH_CHECK_VALUE(result.ok(), result.message());
+}
+
+template <class T>
+T* pointer(const maybe_tensor& tensor) {
+  if (!tensor) return nullptr;
+  TORCH_CHECK_VALUE(tensor->nbytes() == sizeof(T), "a scalar or a total has the wrong size");
+  return static_cast<T*>(tensor->data_ptr());
+}
+
+template <class T>
+lp::span<T> items(const Tensor& tensor) {
+  return {static_cast<T*>(tensor.data_ptr()), tensor.nbytes() / sizeof(T)};
+}
+
+// A parameter's weights, to which the caller adds the state's arrays.
+inline arrays arrays_of(const Tensor& weights, uint32_t id, uint64_t offset) {
+  arrays result{weights.data_ptr(), nullptr, static_cast<size_t>(weights.numel()), {}, id, offset};
+  result.state.separate = true;
+  return result;
+}
+
+// Makes a tensor's device the current one while it lives, and knows its stream.
+struct device_of : place {
+  c10::DeviceGuard guard;
+
+  explicit device_of(const Tensor& tensor) : place{at::get_num_threads()}, guard(tensor.device()) {
+#ifdef LOWPREC_TORCH_CUDA
+    if (tensor.is_cuda()) stream = c10::cuda::getCurrentCUDAStream().stream();
+#endif
+  }
+};
+
+}  // namespace lowprec_torch

@@ -1,0 +1,101 @@
+"""Warnings about uses that run, but probably do not do what was meant. Each comes once."""
+
+import warnings
+import weakref
+from collections.abc import Iterable
+
+import torch
+import torch.distributed as dist
+from torch.distributed.tensor import DTensor
+
+from ._parameter import Group, Held, recipe_for
+
+# These hold fp32 weights as they hold any others, or in fewer bytes.
+_FP32_RECIPES = ("master", "split32", "plain")
+
+
+class Advice:
+    """One optimizer's warnings."""
+
+    # The optimizer that last began to round with each seed and position.
+    _noise_users: "weakref.WeakValueDictionary[tuple[int, int], Advice]" = (
+        weakref.WeakValueDictionary()
+    )
+
+    def __init__(self) -> None:
+        self._given: set[str] = set()
+        self._steps = 0
+        self._shapes: list[torch.Size] = []
+        self._identities: set[int] = set()
+        self._has_twin = False
+
+    def _give(self, kind: str, message: str) -> None:
+        if kind not in self._given:
+            warnings.warn(f"lowprec: {message}", stacklevel=4)
+            self._given.add(kind)
+
+    def check_groups(self, groups: list[Group], max_grad_norm: float | None) -> None:
+        if any(group.get("max_grad_norm", max_grad_norm) != max_grad_norm for group in groups):
+            self._give(
+                "group",
+                "max_grad_norm in a parameter group is ignored; pass it to the optimizer, which "
+                "clips all gradients together",
+            )
+
+    def check_recipes(self, groups: Iterable[Group]) -> None:
+        """A few biases or fp32 norms are usual, so only a tenth of the weights is worth a word."""
+        total, in_fp32, without_blocks = 0, 0, 0
+        for group in groups:
+            for p in filter(lambda p: p.requires_grad, group["params"]):
+                total += p.numel()
+                actual = recipe_for(p, group["recipe"])
+                if actual == "plain" and group["recipe"] not in _FP32_RECIPES:
+                    in_fp32 += p.numel()
+                elif p.dtype != torch.float32 and actual != group["recipe"]:
+                    without_blocks += p.numel()
+        if 10 * (in_fp32 + without_blocks) > total:
+            cause = (
+                "are float32, and so get fp32 moments; call model.bfloat16() first, or use"
+                if in_fp32 >= without_blocks
+                else "are not in contiguous rows of a multiple of 32, and so get 16-bit moments; use"
+            )
+            self._give(
+                "fallback",
+                f"the recipe does not apply to {in_fp32 + without_blocks:,} of {total:,} weights, "
+                f"which {cause} recipe='stochastic_packed', which takes any parameter",
+            )
+
+    def check_norm(self, stepped: Iterable[Held]) -> None:
+        """For an optimizer that clips, and was not told which ranks hold the other gradients."""
+        if not (dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1):
+            return
+        if any(not isinstance(held.parameter, DTensor) for held in stepped):
+            self._give(
+                "norm",
+                "max_grad_norm sees this rank's gradients only. If other ranks hold other "
+                "parameters, as under ZeroRedundancyOptimizer or FSDP1, pass their group as "
+                "process_group. If they hold copies, as under DDP, pass process_group='local'",
+            )
+
+    def check_noise(self, fresh: list[tuple[int, Held]]) -> None:
+        """Called at each step, with the seed of each parameter that is new to it."""
+        self._steps += 1
+        if self._steps > 1:
+            return
+        self._shapes = [held.parameter.shape for _, held in fresh]
+        self._identities = {id(held.parameter) for _, held in fresh}
+        keys = [(seed, held.id) for seed, held in fresh if held.kernels.is_stochastic]
+        others = {self._noise_users.get(key) for key in keys}
+        self._noise_users.update(dict.fromkeys(keys, self))
+        for other in others:
+            if other is None or other._steps > 1 or other._identities & self._identities:
+                continue
+            # One more optimizer of the very same shapes is a replica of a model, not a part of it.
+            self._has_twin = len(self._shapes) > 1 and other._shapes == self._shapes
+            self._given |= other._given & {"noise"}
+            if other._has_twin or not self._has_twin:
+                self._give(
+                    "noise",
+                    "several optimizers round with the same noise, so their parameters round "
+                    "alike; give each optimizer its own seed, such as seed=its position",
+                )
