@@ -7,6 +7,8 @@
 extern const uint3 threadIdx, blockIdx, blockDim;
 void __syncthreads();
 unsigned __shfl_xor_sync(unsigned mask, unsigned value, int distance);
+unsigned __shfl_sync(unsigned mask, unsigned value, int lane);
+unsigned umin(unsigned a, unsigned b);
 struct __half;
 __half __hfma(__half a, __half b, __half c);
 #define __launch_bounds__(...)

@@ -51,6 +51,7 @@ namespace detail {
 
 /// The rule of add_gradient_statistics().
 struct measure_rule {
+  static constexpr pass_kind kind = pass_kind::reduce;
   /// Adds the gradients to the total.
   template <class Floats, class Total>
   LOWPREC_INLINE void operator()(const Floats& gradient, const Total& total) const {

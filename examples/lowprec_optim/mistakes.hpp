@@ -6,20 +6,11 @@
 
 namespace lowprec::optim::detail {
 
-template <class Tensors, class = void>
-struct tensor_in {
-  using type = Tensors;
-};
-template <class List>
-struct tensor_in<List, std::void_t<decltype(std::declval<const List&>().data())>> {
-  using type = std::decay_t<decltype(*std::declval<const List&>().data())>;
-};
-
 /// Whether an optimizer's rule takes the state that the tensors' recipe holds.
 template <class Optimizer, class Tensors>
 struct suit_each_other {
   using rule = decltype(std::declval<Optimizer>().at(1, 1.0));
-  using recipe = decltype(std::declval<typename tensor_in<Tensors>::type>().storages(0));
+  using recipe = decltype(as_list(std::declval<const Tensors&>())[0].storages(0));
   using floats = vec<float, 32>;
   static constexpr bool has_two = has_two_moments<decltype(recipe::state)>;
   using held = std::conditional_t<has_two, moment_values<floats>, floats>;

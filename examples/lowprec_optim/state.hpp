@@ -25,6 +25,7 @@ namespace detail {
 
 /// Setting up a tensor again is meant to round as it did before.
 struct sets_up {
+  static constexpr pass_kind kind = pass_kind::occasional;
   [[nodiscard]] bool sets_noise() const { return true; }
 };
 
@@ -46,6 +47,7 @@ struct follow_model : sets_up {
 
 /// Copies a recipe's values to plain fp32.
 struct export_rule {
+  static constexpr pass_kind kind = pass_kind::occasional;
   static constexpr bool refuses_overlap = true;
 
   template <class Floats>

@@ -53,8 +53,10 @@ inline constexpr bool limits_gradients<State, decltype(void(State::limited(vec<f
 /// An optimizer's rule at the right step, however the control was given.
 template <class Optimizer, class StateStorage>
 struct scheduled {
-  /// Enough for every named recipe, and few enough for half of a multiprocessor's threads.
-  static constexpr int hopper_registers = 64;
+  /// For a GPU's tuning.
+  static constexpr pass_kind kind =
+      sizeof(StateStorage) <= sizeof(void*) ? pass_kind::lean_step : pass_kind::step;
+  static constexpr bool prepares_once = true;    ///< The scalars take far longer than an element.
   static constexpr bool refuses_overlap = true;  ///< A weight would be stepped twice.
   Optimizer optimizer;                           ///< The hyperparameters.
   decltype(optimizer.at(1, 1.0)) rule;           ///< This step's.

@@ -35,10 +35,12 @@ inline constexpr uint32_t id_by_position = 0xFFFFFFFF;
 /// A `span` that says what to write when it is given CUDA's type for lowprec's, or the reverse.
 template <class T>
 struct model_span : span<T> {
-  using span<T>::span;
   /// \cond
-  model_span() = default;
-  constexpr model_span(span<T> items) : span<T>(items) {}
+  // Not inherited: to clang, the constructors for a twin would hide those.
+  constexpr model_span() = default;
+  constexpr model_span(T* data, size_t size) : span<T>(data, size) {}
+  template <class Array, std::enable_if_t<std::is_convertible_v<Array, span<T>>, bool> = true>
+  constexpr model_span(Array&& array) : span<T>(std::forward<Array>(array)) {}
 
   template <class Other>
   static constexpr bool is_twin =
@@ -157,37 +159,31 @@ struct tensor {
 
 namespace detail {
 
-/// Runs the pass `make(tensor, position, slice)` on each slice of a tensor, unless `check(tensor,
-/// position)` or the launcher refuses any.
-template <class Launcher, class Recipe, class Gradient, class Check, class Make>
-status run_slices(const Launcher& launcher, const tensor<Recipe, Gradient>& one, const Check& check,
-                  const Make& make) {
-  const uint64_t count = one.shape().count;
-  status result = check(one, size_t{0});
-  if (result.ok() && count > 1) {
-    const status refused =
-        check_passes<decltype(make(one, size_t{0}, count))>([&](const auto& add) {
-          for (uint64_t slice = 0; slice < count; ++slice) add(make(one, size_t{0}, slice));
-        });
-    result = refused.other_tensor() >= 0 ? overlap_between(0, 0) : refused.about_tensor(0);
-  }
-  for (uint64_t slice = 0; slice < count && result.ok(); ++slice) {
-    result = launcher.run(make(one, size_t{0}, slice));
-  }
-  return result;
+template <class Recipe, class Gradient>
+span<const tensor<Recipe, Gradient>> as_list(const tensor<Recipe, Gradient>& one) {
+  return {&one, 1};
 }
 
-/// The same for a list of tensors, in as few launches as the launcher can.
-template <class Launcher, class List, class Check, class Make>
-status run_slices(const Launcher& launcher, const List& list, const Check& check,
+template <class List>
+auto as_list(const List& list) -> decltype(span(list)) {
+  return span(list);
+}
+
+/// Runs the pass `make(tensor, position, slice)` on each slice of a tensor or of a list of them,
+/// unless `check(tensor, position)` or the launcher refuses any.
+template <class Launcher, class Tensors, class Check, class Make>
+status run_slices(const Launcher& launcher, const Tensors& given, const Check& check,
                   const Make& make) {
-  const span tensors(list);
+  const auto tensors = as_list(given);
+  constexpr bool is_list = !std::is_base_of_v<std::decay_t<decltype(tensors[0])>, Tensors>;
+  uint64_t slices = 0;
   for (size_t at = 0; at < tensors.size(); ++at) {
     if (const status refused = check(tensors[at], at); !refused.ok())
-      return refused.about_tensor(at);
+      return is_list ? refused.about_tensor(at) : refused;
+    slices += tensors[at].shape().count;
   }
   using pass = decltype(make(tensors[0], size_t{0}, uint64_t{0}));
-  const status result = launcher.template run_list<pass>([&](const auto& add) {
+  const status result = run_passes<pass, is_list>(launcher, slices, [&](const auto& add) {
     for (size_t at = 0; at < tensors.size(); ++at) {
       auto one = tensors[at];
       if (one.id == id_by_position) one.id = static_cast<uint32_t>(at);

@@ -1,5 +1,9 @@
 // Passes that run, but deserve a warning; the argument chooses one. With SOUND defined, it has only
 // those that resemble them and deserve none.
+#ifdef __clang_analyzer__  // The warnings are the point of this file.
+#pragma clang diagnostic ignored "-Wdeprecated-declarations"
+#endif
+
 #include <lowprec/launch/cpu.hpp>
 #include <lowprec_optim/sgd.hpp>
 #include <string>

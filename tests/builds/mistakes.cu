@@ -6,7 +6,7 @@
 #include <vector>
 #ifdef __NVCC__
 #include <lowprec/launch/gpu.cuh>
-#else
+#elif !defined(__clang_analyzer__)  // That has CUDA's headers already.
 struct __nv_bfloat16 {  // NOLINT(bugprone-reserved-identifier)
   unsigned short bits;
 };

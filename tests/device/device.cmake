@@ -7,8 +7,14 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.9 AND "100a" IN_LIST LOWPREC_TEST
   lowprec_skip(gpu.interpreted.sm_100a "this nvcc does not know the target")
 endif()
 
+option(LOWPREC_TEST_ASSEMBLE "Carry this nvcc's machine code too, so that the driver compiles none" OFF)
+
 function(lowprec_carry_ptx source)
-  list(TRANSFORM ARGN REPLACE ".+" "--generate-code=arch=compute_\\0,code=compute_\\0")
+  if(LOWPREC_TEST_ASSEMBLE)
+    list(TRANSFORM ARGN REPLACE ".+" "--generate-code=arch=compute_\\0,code=[compute_\\0,sm_\\0]")
+  else()
+    list(TRANSFORM ARGN REPLACE ".+" "--generate-code=arch=compute_\\0,code=compute_\\0")
+  endif()
   set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS --no-compress ${ARGN})
 endfunction()
 
@@ -31,7 +37,7 @@ set_source_files_properties(device/bodies.cu PROPERTIES COMPILE_OPTIONS --use_fa
 
 # Every kernel runs for one target. The files that hold the code that differs between targets run
 # for all of them, and in a full run every file does.
-set(varies_by_target "bodies|cooperation|quantize|storages|thresholds|launch")
+set(varies_by_target "bodies|cooperation|quantize|storages|thresholds")
 set(main_target 90)
 if(LOWPREC_TEST_FULL OR NOT main_target IN_LIST LOWPREC_TEST_TARGETS)
   set(varies_by_target ".")

@@ -1,28 +1,48 @@
-// The kernels whose machine code machine_code.py inspects. They are compiled, never run.
+// The kernels whose machine code test_machine_code.py inspects. They are compiled, never run.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
 
-#include <lowprec/algorithm/convert.hpp>
+#include <lowprec/algorithm/quantize.hpp>
 #include <lowprec/launch/gpu.cuh>
 #include <lowprec_optim/adamw.hpp>
 
 namespace lp = lowprec;
 namespace optim = lp::optim;
 
-// The launcher's own kernel, under a name that says what it does.
+// The launcher's own kernel for one pass or for a long list, under a name that says what it does.
 template <class Name>
 struct named_gpu {
-  template <class Pass>
+  using tuning = lp::default_gpu_tuning;
+
+  template <class Pass, int Capacity = 1>
   lp::status run(const Pass& /*pass*/) const {
-    const volatile auto whole = lp::detail::pass_kernel<Name, Pass, 1, true>;
-    const volatile auto ragged = lp::detail::pass_kernel<Name, Pass, 1, false>;
-    return whole == ragged ? lp::status("one kernel") : lp::status();
+    const volatile auto kernel = lp::detail::pass_kernel<named_gpu, Pass, Capacity>;
+    return kernel == nullptr ? lp::status("no kernel") : lp::status();
+  }
+
+  template <class Pass, class Generate>
+  lp::status run_list(const Generate& generate) const {
+    generate([&](const Pass& pass) { (void)run<Pass, lp::detail::passes_in<Pass>(32000)>(pass); });
+    return {};
+  }
+
+  template <class Task>
+  lp::status run_once(const Task& /*task*/) const {
+    return {};
   }
 };
 
+// A list, with its control on the device, as a trainer launches it.
 template <class Name, class Recipe>
 bool step() {
+  const optim::step_control* control = nullptr;
+  return optim::step(named_gpu<Name>{}, optim::adamw{}, lp::span<optim::tensor<Recipe>>{}, control)
+      .ok();
+}
+
+template <class Name, class Recipe>
+bool step_one() {
   return optim::step(named_gpu<Name>{}, optim::adamw{}, optim::tensor<Recipe>{},
                      optim::step_control{})
       .ok();
@@ -33,39 +53,69 @@ bool convert(Options... options) {
   return lp::convert(named_gpu<Name>{}, lp::span<From>{}, lp::span<To>{}, options...).ok();
 }
 
-struct adamw_master {};
-struct adamw_split32 {};
-struct adamw_collage_plus {};
-struct adamw_collage_light {};
-struct adamw_plain {};
-struct adamw_stochastic {};
-struct adamw_split24_fp8 {};
-struct adamw_split24_packed {};
-struct adamw_stochastic_fp8 {};
-struct adamw_stochastic_packed {};
-struct adamw_stochastic_fp4 {};
-struct cast_fp32_bf16 {};
-struct cast_fp32_bf16_stochastic {};
-struct cast_fp32_bf16_lattice {};
-struct cast_bf16_e4m3 {};
-struct cast_e4m3_bf16 {};
+template <class Name, class Item>
+bool quantize_mx() {
+  return lp::quantize_mx(named_gpu<Name>{}, lp::span<lp::bf16>{}, lp::span<Item>{}, {}).ok();
+}
+
+struct adamw_master;
+struct adamw_split32;
+struct adamw_collage_plus;
+struct adamw_collage_light;
+struct adamw_plain;
+struct adamw_stochastic;
+struct adamw_split24_fp8;
+struct adamw_split24_packed;
+struct adamw_stochastic_fp8;
+struct adamw_stochastic_packed;
+struct adamw_stochastic_fp4;
+struct one_split24_packed;
+struct one_stochastic_packed;
+struct gradient_norm;
+struct cast_fp32_bf16;
+struct cast_fp32_bf16_stochastic;
+struct cast_fp32_bf16_lattice;
+struct cast_bf16_e4m3;
+struct cast_e4m3_bf16;
+struct quantize_e4m3;
+struct quantize_mxfp8;
+struct quantize_mxfp4;
+struct quantize_nvfp4;
 
 bool instantiate() {
   namespace recipes = optim::recipes;
+#ifdef FEW
+  return step<adamw_stochastic_fp4, recipes::stochastic_fp4<>>() &&
+         quantize_mx<quantize_mxfp8, lp::fp8_e4m3>();
+#else
+  const lp::span<lp::bf16> input;
   return step<adamw_master, recipes::master<>>() && step<adamw_split32, recipes::split32<>>() &&
          step<adamw_collage_plus, recipes::collage_plus<>>() &&
          step<adamw_collage_light, recipes::collage_light<>>() &&
          step<adamw_plain, recipes::plain<>>() && step<adamw_stochastic, recipes::stochastic<>>() &&
          step<adamw_split24_fp8, recipes::split24_fp8<>>() &&
-         step<adamw_stochastic_fp8, recipes::stochastic_fp8<>>() &&
          step<adamw_split24_packed, recipes::split24_packed<>>() &&
+         step<adamw_stochastic_fp8, recipes::stochastic_fp8<>>() &&
          step<adamw_stochastic_packed, recipes::stochastic_packed<>>() &&
          step<adamw_stochastic_fp4, recipes::stochastic_fp4<>>() &&
+         step_one<one_split24_packed, recipes::split24_packed<>>() &&
+         step_one<one_stochastic_packed, recipes::stochastic_packed<>>() &&
+         optim::add_gradient_statistics(named_gpu<gradient_norm>{},
+                                        lp::span<optim::tensor<recipes::plain<>>>{}, nullptr)
+             .ok() &&
          convert<cast_fp32_bf16, float, lp::bf16>() &&
          convert<cast_fp32_bf16_stochastic, float, lp::bf16>(lp::noise_address{}) &&
          convert<cast_fp32_bf16_lattice, float, lp::bf16>(lp::lattice_address{}) &&
          convert<cast_bf16_e4m3, lp::bf16, lp::fp8_e4m3>(lp::nearest_even, lp::saturate) &&
-         convert<cast_e4m3_bf16, lp::fp8_e4m3, lp::bf16>();
+         convert<cast_e4m3_bf16, lp::fp8_e4m3, lp::bf16>() &&
+         lp::quantize(named_gpu<quantize_e4m3>{}, input, lp::span<lp::fp8_e4m3>{}, nullptr, nullptr)
+             .ok() &&
+         quantize_mx<quantize_mxfp8, lp::fp8_e4m3>() &&
+         quantize_mx<quantize_mxfp4, lp::fp4x2_e2m1>() &&
+         lp::quantize_nvfp4(named_gpu<quantize_nvfp4>{}, input, lp::span<lp::fp4x2_e2m1>{}, {},
+                            nullptr)
+             .ok();
+#endif
 }
 
 // A product that feeds two_sum is what a compiler would fuse.
@@ -84,6 +134,19 @@ __global__ void transform_bf16(lp::vec<lp::bf16, 2>* x) { transform(x); }
 
 __global__ void assembler_divide(float* x) { x[2] = lp::exact::divide(x[0], x[1]); }
 __global__ void assembler_root(float* x) { x[2] = lp::exact::sqrt(x[0]); }
+
+// Constants, integers and functions that need no double.
+__global__ void without_double(lp::bf16* x, lp::fp16* y, lp::fp8_e4m3* z, float* wide, int* n,
+                               int64_t count) {
+  x[0] = fma(x[0], lp::cast<lp::bf16>(0.5), lp::bf16{0.1}) + 1 + lp::bf16{count};
+  y[0] = y[0] < n[0] ? y[0] / n[1] : fma(y[0], count, lp::fp16{1e-3});
+  y[1] = ldexp(floor(y[1]), n[2]) + ulp(frexp(y[2], n + 3));
+  z[0] = lp::fp8_e4m3{n[4]} * z[1] + lp::fp8_e4m3{0.3};
+  wide[0] = lp::cast<float>(0.1) + lp::cast<float>(n[5]) + lp::cast<float>(lp::e8m0{wide[1]});
+  n[6] = static_cast<int>(x[1]) + lp::cast<int>(wide[2], lp::toward_negative);
+  const auto pair = lp::expansion<lp::bf16>{wide[3]} * x[2] + 1;
+  wide[4] = static_cast<float>(pair);
+}
 
 // Twins: the same work with lowprec's types and with CUDA's intrinsics.
 __global__ void ours_scalar(lp::fp16* x, const float* y) {

@@ -1,114 +1,69 @@
 """Checks on what the assembler makes of the kernels. Run with -s for the table of counts."""
 
-import itertools
+import json
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
+import sass
 
-HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
 FULL = "LOWPREC_TEST_FULL" in os.environ
-pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("nvcc") and shutil.which("cuobjdump")), reason="needs nvcc and cuobjdump"
+)
 
-# An H100 stays memory-bound below about this many instructions for each byte moved.
-BUDGET = 9.6
-ELEMENTS_PER_TRIP = 8
-BYTES_MOVED = {
-    "adamw_master": 28,
-    "adamw_split32": 26,
-    "adamw_collage_plus": 22,
-    "adamw_collage_light": 18,
-    "adamw_plain": 14,
-    "adamw_stochastic": 14,
-    "adamw_split24_fp8": 12.125,
-    "adamw_split24_packed": 12,
-    "adamw_stochastic_fp8": 10.125,
-    "adamw_stochastic_packed": 10,
-    "adamw_stochastic_fp4": 9.125,
-    "cast_fp32_bf16": 6,
-    "cast_fp32_bf16_stochastic": 6,
-    "cast_fp32_bf16_lattice": 6,
-    "cast_bf16_e4m3": 3,
-    "cast_e4m3_bf16": 3,
+# The rows of default_gpu_tuning: elements a thread, and tiles in flight.
+STEP, CONVERT, REDUCE = (128, 1), (64, 4), (256, 4)
+# Each kernel's shape, the bytes that it moves for an element, and the most load on any pipe.
+KERNELS = {
+    "adamw_master": (STEP, 28, 0.7),
+    "adamw_split32": (STEP, 26, 0.7),
+    "adamw_collage_plus": (STEP, 22, 0.7),
+    "adamw_collage_light": (STEP, 18, 0.7),
+    "adamw_plain": (STEP, 14, 0.7),
+    "adamw_stochastic": (STEP, 14, 0.7),
+    "adamw_split24_fp8": (STEP, 12.125, 1),
+    "adamw_split24_packed": (STEP, 12, 0.7),
+    "adamw_stochastic_fp8": (STEP, 10.125, 1),
+    "adamw_stochastic_packed": (STEP, 10, 0.7),
+    "adamw_stochastic_fp4": (STEP, 9.125, 1),
+    "one_split24_packed": (STEP, 12, 0.7),
+    "one_stochastic_packed": (STEP, 10, 0.7),
+    "gradient_norm": (REDUCE, 2, 0.7),
+    "cast_fp32_bf16": (CONVERT, 6, 0.7),
+    "cast_fp32_bf16_stochastic": (CONVERT, 6, 0.7),
+    "cast_fp32_bf16_lattice": (CONVERT, 6, 0.7),
+    "cast_bf16_e4m3": (CONVERT, 3, 0.7),
+    "cast_e4m3_bf16": (CONVERT, 3, 0.7),
+    "quantize_e4m3": (CONVERT, 3, 1),
+    "quantize_mxfp8": (CONVERT, 3 + 1 / 32, 0.7),
+    "quantize_mxfp4": (CONVERT, 2.5 + 1 / 32, 1),
+    "quantize_nvfp4": (CONVERT, 2.5 + 1 / 16, 1),
 }
-
-
-def short_name(symbol):
-    match = re.search(r"pass_kernelI(\d+)", symbol)
-    if not match:
-        return symbol
-    return symbol[match.end() :][: int(match[1])] + ("_ragged" if "Li1ELb0E" in symbol else "")
-
-
-def assemble(target, cubin, *flags):
-    """Compiles without a warning, and returns each kernel's registers and local bytes."""
-    result = subprocess.run(
-        ["nvcc", "-std=c++17", "-DNDEBUG", "-cubin", f"-arch=sm_{target}", *flags]
-        + ["--Werror=all-warnings", "-Xptxas=-v", f"-I{ROOT}/include", f"-I{ROOT}/examples"]
-        + [HERE / "machine_code.cu", "-o", cubin],
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stderr
-    resources = {}
-    for report in result.stderr.split("Compiling entry function '")[1:]:
-        local = sum(map(int, re.findall(r"(\d+) bytes (?:stack frame|spill)", report)))
-        registers = int(re.search(r"Used (\d+) registers", report)[1])
-        resources[short_name(report.split("'")[0])] = (registers, local)
-    assert set(BYTES_MOVED) <= set(resources)
-    return resources
+# Rewrite it with LOWPREC_RECORD_COUNTS=1, once a change in it is understood.
+RECORD = Path(__file__).with_name("machine_code.json")
 
 
 @pytest.fixture(scope="module")
 def hopper(tmp_path_factory):
     """The sm_90 kernels under --use_fast_math: resources, and (address, text) of instructions."""
     cubin = tmp_path_factory.mktemp("sass") / "kernels.cubin"
-    return assemble("90", cubin, "--use_fast_math"), disassemble(cubin)
+    return sass.assemble("90", cubin, "--use_fast_math"), sass.disassemble(cubin)
 
 
-def disassemble(cubin):
-    if not shutil.which("cuobjdump"):
-        pytest.skip("cuobjdump is not installed")
-    listing = subprocess.check_output(["cuobjdump", "-sass", cubin], text=True)
-    code = {}
-    for function in listing.split("Function : ")[1:]:
-        lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", function)
-        code[short_name(function.split()[0])] = [(int(at, 16), text) for at, text in lines]
-    return code
-
-
-def branch_target(text):
-    match = re.search(r"BRA\S* .*?0x([0-9a-f]+)", text)
-    return int(match[1], 16) if match else None
-
-
-def main_loop(code):
-    """The shortest way round the loop with 16-byte accesses. Each branch in it only skips work that
-    is rarely needed: mending NaN and overflow, or the long way to divide or take a root."""
-    wide = next(at for at, text in code if re.search(r"\b(LD|ST)G?\.\S*128", text))
-    end, start = next(
-        (at, to) for at, text in code if at > wide and (to := branch_target(text)) and to <= wide
-    )
-    body = [(at, text) for at, text in code if start <= at <= end]
-    ways = {end: [body[-1][1]]}
-    for (at, text), (following, _) in reversed(list(itertools.pairwise(body))):
-        to = branch_target(text) if "BRA.DIV" not in text else None
-        successors = [to, following] if text.startswith("@") or to is None else [to]
-        onward = [ways[successor] for successor in successors if successor in ways]
-        if onward:
-            ways[at] = [text, *min(onward, key=len)]
-    return ways[start]
+@pytest.fixture(scope="module")
+def kernels(hopper):
+    resources, code = hopper
+    return {name: sass.Kernel(code[name], resources[name][0], KERNELS[name][0]) for name in KERNELS}
 
 
 @pytest.mark.parametrize("target", ["75", "120", *(["80", "89", "100"] if FULL else [])])
 def test_no_warnings_and_no_spills(target, tmp_path):
-    resources = assemble(target, tmp_path / "kernels.cubin")
+    resources = sass.assemble(target, tmp_path / "kernels.cubin", *([] if FULL else ["-DFEW"]))
     assert [name for name, (_, local) in resources.items() if local] == []
-    check_short_ways(disassemble(tmp_path / "kernels.cubin"))
+    check_short_ways(sass.disassemble(tmp_path / "kernels.cubin"))
 
 
 def test_hopper_divides_as_the_vectors_do(hopper):
@@ -122,21 +77,27 @@ def test_hopper_has_no_local_memory(hopper):
         assert not any(re.search(r"\b(LDL|STL)", text) for _, text in code[name]), name
 
 
-@pytest.mark.parametrize("name", BYTES_MOVED)
-def test_main_loop_moves_whole_vectors(hopper, name):
-    moved = 0
-    narrow = []
-    for text in main_loop(hopper[1][name]):
-        if re.match(r"@\S+ +LD", text):  # Only where a master is zero.
-            continue
-        if access := re.search(r"\b(LD|ST)G?\.E\S*", text):
-            bits = re.search(r"\.[US]?(8|16|64|128)\b", access[0])
-            size = int(bits[1]) // 8 if bits else 4
-            moved += size / 4 if size == 1 else size  # Four threads share a scale.
-            narrow += [size] if size < 16 else []
-    assert moved == BYTES_MOVED[name] * ELEMENTS_PER_TRIP
+@pytest.mark.parametrize("name", KERNELS)
+def test_main_loop_moves_whole_vectors(kernels, name):
+    (_, tiles), moved, _ = KERNELS[name]
+    loop = kernels[name].loop
+    sizes = sass.accesses(loop)
+    # What is read for a whole tensor stays in a cache, and several threads share a block's scale.
+    tensor_scales = tiles if re.search("quantize_(e4m3|nvfp4)", name) else 0
+    sharing = 2 if "nvfp4" in name else 4
+    counted = sum(size / sharing if size == 1 else size for size in sizes) - 4 * tensor_scales
+    assert counted == moved * tiles * sass.ELEMENTS_PER_TILE
     # Eight elements of fp8 are 8 bytes, of fp4 4, and a scale is 1; all else moves 16 at once.
-    assert set(narrow) <= ({1, 4, 8} if re.search("fp8|fp4|e4m3|split24", name) else set())
+    assert set(sizes) <= ({1, 4, 8, 16} if re.search("fp8|fp4|e4m3|split24", name) else {16})
+    assert not any(re.match(r"(LD|ST)\.E|CALL", sass.opcode(text)) for text in loop)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_memory_is_the_bottleneck(kernels, name):
+    _, moved, most = KERNELS[name]
+    loads = kernels[name].loads(moved)
+    assert max(loads.values()) <= most, loads
+    assert kernels[name].bytes_in_flight() >= 32 * 1024
 
 
 @pytest.mark.parametrize(
@@ -150,8 +111,8 @@ def test_main_loop_moves_whole_vectors(hopper, name):
         ("cast_e4m3_bf16", "F2FP.F16.E4M3.UNPACK_B"),
     ],
 )
-def test_conversions_use_the_hardware(hopper, name, instruction):
-    assert any(instruction in text for text in main_loop(hopper[1][name]))
+def test_conversions_use_the_hardware(kernels, name, instruction):
+    assert any(instruction in text for text in kernels[name].loop)
 
 
 @pytest.mark.parametrize("name", ["transform_float", "transform_fp16", "transform_bf16"])
@@ -172,13 +133,17 @@ def test_no_more_instructions_than_intrinsics(hopper, twin):
     assert count(f"ours_{twin}") <= count(f"theirs_{twin}")
 
 
-@pytest.mark.parametrize(
-    ("name", "most"), [("adamw_stochastic_packed", 62), ("adamw_split24_packed", 72)]
-)
-def test_packed_recipes_stay_short(hopper, name, most):
-    resources, code = hopper
-    assert len(main_loop(code[name])) <= most * ELEMENTS_PER_TRIP
-    assert resources[name][0] <= 64
+@pytest.mark.parametrize("launch", ["adamw", "one"])
+@pytest.mark.parametrize(("recipe", "most"), [("stochastic_packed", 62), ("split24_packed", 72)])
+def test_packed_recipes_stay_short(kernels, launch, recipe, most):
+    kernel = kernels[f"{launch}_{recipe}"]
+    assert len(kernel.loop) <= most * sass.ELEMENTS_PER_TILE
+    assert kernel.registers <= 64
+
+
+def test_a_kernel_without_doubles_has_no_fp64(hopper):
+    opcodes = [sass.opcode(text) for _, text in hopper[1]["without_double"]]
+    assert [name for name in opcodes if re.search(r"F64|^D(ADD|MUL|FMA|SETP)", name)] == []
 
 
 def as_formula(code):
@@ -209,12 +174,26 @@ def check_short_ways(code):
     assert as_formula(code["assembler_root"]) == f"FFMA({excess}, FMUL(0.5, MUFU.RSQ(a)), {root})"
 
 
-def test_report_instruction_counts(hopper):
-    resources, code = hopper
-    print("\n| Kernel | Registers | Instructions an element | Budget | Share |")
-    for name, moved in BYTES_MOVED.items():
-        loop = main_loop(code[name])
-        assert "BRA" in loop[-1] and not any("CALL" in text for text in loop)
-        count, budget = len(loop) / ELEMENTS_PER_TRIP, BUDGET * moved
-        used = resources[name][0]
-        print(f"| `{name}` | {used} | {count:.1f} | {budget:.0f} | {count / budget:.0%} |")
+def test_no_count_gets_worse(kernels):
+    counts = {
+        name: {"registers": k.registers, "instructions": round(sum(k.per_element().values()), 1)}
+        for name, k in kernels.items()
+    }
+    print("\n| Kernel | Registers | Instructions |", " | ".join(sass.PIPES), "| KB in flight |")
+    for name, kernel in kernels.items():
+        loads = [f"{load:.0%}" for load in kernel.loads(KERNELS[name][1]).values()]
+        row = [f"`{name}`", *counts[name].values(), *loads, kernel.bytes_in_flight() // 1024]
+        print("|", " | ".join(map(str, row)), "|")
+
+    if "LOWPREC_RECORD_COUNTS" in os.environ:
+        RECORD.write_text(json.dumps({"nvcc": sass.release(), "kernels": counts}, indent=1) + "\n")
+    recorded = json.loads(RECORD.read_text())
+    if recorded["nvcc"] != sass.release():
+        pytest.skip(f"the counts were recorded with nvcc {recorded['nvcc']}")
+    worse = {
+        (name, figure): (value, counts[name][figure])
+        for name in KERNELS
+        for figure, value in recorded["kernels"][name].items()
+        if counts[name][figure] > value
+    }
+    assert not worse

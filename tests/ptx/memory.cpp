@@ -121,6 +121,13 @@ action atomic(statement& s) {
 action memory_action(statement& s) {
   if (s.opcode == "ld" || s.opcode == "st") return transfer(s, s.opcode == "ld");
   if (s.opcode == "atom") return atomic(s);
+  if (s.opcode == "isspacep" && s.take("global")) {
+    return [to = s.slot(0), from = s.slot(1)](thread& self) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      const auto* pointer = reinterpret_cast<const std::byte*>(self.registers[from]);
+      self.registers[to] = !contains(self.local, pointer, 1) && !contains(*self.shared, pointer, 1);
+    };
+  }
   if (s.opcode != "cvta" || !s.take("u64")) return {};
   return [from_generic = s.take("to"), where = take_space(s), to = s.slot(0),
           from = s.slot(1)](thread& self) {

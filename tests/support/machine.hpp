@@ -1,7 +1,7 @@
 // Runs one scenario on two machines, and compares all that it records bit for bit.
 //
-// LOWPREC_TEST_MACHINE names the machine under test: an instruction set, which is compared with
-// the portable path on one thread, or "gpu", which is compared with the CPU launcher.
+// LOWPREC_TEST_MACHINE names the machine under test: an instruction set, or "gpu". It is compared
+// with the portable path on one thread.
 #pragma once
 
 #include <cstring>
@@ -113,8 +113,7 @@ void check_same_bits(const std::vector<uint64_t>& reference, const std::vector<u
 // Calls `scenario(machine)` on the reference machine and on the one under test.
 template <class Scenario>
 void everywhere(const Scenario& scenario) {
-  machine<lp::cpu> reference{
-      {testing_gpu() ? lp::instruction_set::best : lp::instruction_set::portable, 1}};
+  machine<lp::cpu> reference{{lp::instruction_set::portable, 1}};
   scenario(reference);
 #ifdef __CUDACC__
   if (testing_gpu()) {

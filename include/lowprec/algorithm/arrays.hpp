@@ -117,16 +117,10 @@ status check_each(Input& input, const Make& make) {
   return check_passes<decltype(make(size_t{0}))>(passes_of(input, make));
 }
 
-/// Checks an input's passes, calls `first`, and runs them.
-template <class Launcher, class Input, class Make, class First>
-status run_each(const Launcher& launcher, Input& input, const Make& make, const First& first) {
-  if (const status refused = check_each(input, make); !refused.ok()) return refused;
-  if (const status failed = first(); !failed.ok()) return failed;
-  if constexpr (is_one_array<Input>) {
-    return launcher.run(make(size_t{0}));
-  } else {
-    return launcher.template run_list<decltype(make(size_t{0}))>(passes_of(input, make));
-  }
+template <class Launcher, class Input, class Make>
+status run_each(const Launcher& launcher, Input& input, const Make& make) {
+  return run_passes<decltype(make(size_t{0})), !is_one_array<Input>>(launcher, array_count(input),
+                                                                     passes_of(input, make));
 }
 
 }  // namespace detail
@@ -144,8 +138,9 @@ namespace detail {
 template <class Launcher, class Input, class Total, class Make>
 status reduce_each(const Launcher& launcher, Input& input, destination<Total> result,
                    const Make& make) {
-  return run_each(launcher, input, make,
-                  [&] { return result.adds ? status() : clear(launcher, result.total); });
+  status ready = result.adds ? status() : check_each(input, make);
+  if (ready.ok() && !result.adds) ready = clear(launcher, result.total);
+  return ready.ok() ? run_each(launcher, input, make) : ready;
 }
 
 }  // namespace detail

@@ -26,6 +26,7 @@ constexpr noise_address address_in([[maybe_unused]] const Mode& mode) {
 
 template <class Mode, class Overflow>
 struct convert_rule {
+  static constexpr pass_kind kind = pass_kind::convert;
   static constexpr bool refuses_overlap = true;
   static constexpr noise_usage noise_bits = noise_of<Mode>;
 

@@ -13,6 +13,7 @@ namespace lowprec {
 namespace detail {
 
 struct copy_rule {
+  static constexpr pass_kind kind = pass_kind::quantize;
   static constexpr bool refuses_overlap = true;
 
   template <class Floats, class... Outputs>

@@ -13,6 +13,7 @@ namespace lowprec {
 namespace detail {
 
 struct add_to_total {
+  static constexpr pass_kind kind = pass_kind::reduce;
   template <class Output, class... Floats>
   LOWPREC_INLINE void operator()(const Output& total, const Floats&... x) const {
     total.add(x...);

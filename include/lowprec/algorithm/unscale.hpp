@@ -23,6 +23,7 @@ constexpr float limit_of() {
 }
 
 struct unscale_rule {
+  static constexpr pass_kind kind = pass_kind::convert;
   static constexpr bool refuses_overlap = true;
   const gradient_correction* correction;
   float limit;
@@ -57,8 +58,7 @@ status unscale_arrays(const Launcher& launcher, Input& input, const unscale_rule
     const auto part = array_at(input, position);
     return fuse(extent_of(part), rule, updating(part.values.data()));
   };
-  return only_check ? check_each(input, make)
-                    : run_each(launcher, input, make, [] { return status(); });
+  return only_check ? check_each(input, make) : run_each(launcher, input, make);
 }
 
 /// An array that is given twice would be unscaled twice. Positions count on through the inputs.

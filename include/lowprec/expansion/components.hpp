@@ -98,9 +98,36 @@ LOWPREC_HOST_DEVICE constexpr terms<T, N> peeled(terms<double, M> rest) {
   return result;
 }
 
+/// Whether a GPU, which may have few fp64 units, can do the work on these types in float.
+template <class... T>
+inline constexpr bool stays_in_float = gpu_arch > 0 && ((sizeof(T) <= sizeof(float)) && ...);
+
+template <class T, int N, class Number>
+LOWPREC_HOST_DEVICE constexpr terms<T, N> components_of(Number x) {
+  if constexpr (stays_in_float<T, Number>) {
+    float rest = cast<float>(x, to_odd_t{});
+    if (!stdx::is_integral_v<Number> || magnitude_of(rest) < word_of(0x1p24F)) {
+      terms<T, N> result = only<N>(T{});
+      for (int i = 0; i < N; ++i) {
+        result.at[i] = cast<T>(rest);
+        if (!is_finite(result.at[i])) break;
+        rest = exact::subtract(rest, cast<float>(result.at[i]));
+      }
+      return result;
+    }
+  }
+  return peeled<T, N>(as_two_doubles(x));
+}
+
 /// The sum of the terms, rounded once.
 template <class To, class T, int N>
 LOWPREC_HOST_DEVICE constexpr To rounded_total(const terms<T, N>& x) {
+  if constexpr (stays_in_float<T, To> && N == 2) {
+    const auto high = cast<float>(x.at[0]);
+    const auto low = cast<float>(x.at[1]);
+    if (is_zero(low)) return cast<To>(high);
+    return cast<To>(sizeof(To) == sizeof(float) ? exact::add(high, low) : sum_to_odd(high, low));
+  }
   double tail = cast<double>(x.at[N - 1]);
   for (int i = N - 2; i > 0; --i) tail = sum_to_odd(cast<double>(x.at[i]), tail);
   const auto head = cast<double>(x.at[0]);

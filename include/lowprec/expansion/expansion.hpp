@@ -50,7 +50,7 @@ class expansion {
   /// Any other number: each component is the nearest `T` to what the ones before it left.
   template <class Number, detail::require<detail::is_number<Number>> = 0>
   LOWPREC_HOST_DEVICE constexpr explicit expansion(Number x)
-      : terms_(detail::peeled<T, N>(detail::as_two_doubles(x))) {}
+      : terms_(detail::components_of<T, N>(x)) {}
 
   /// An expansion of another length or type, rounded likewise.
   template <class Other, int M>

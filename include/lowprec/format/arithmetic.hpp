@@ -19,14 +19,19 @@ using working_type =
     stdx::conditional_t<float_has_headroom<Format> || (gpu_arch > 0 && Op != op::fma), float,
                         double>;
 
+/// What rounding took from `sum`, which is `a + b`.
+template <class Wide>
+LOWPREC_INLINE constexpr Wide error_of_sum(const Wide& a, const Wide& b, const Wide& sum) {
+  const Wide b_part = compute<op::subtract>(sum, a);
+  const Wide a_part = compute<op::subtract>(sum, b_part);
+  return compute<op::add>(compute<op::subtract>(a, a_part), compute<op::subtract>(b, b_part));
+}
+
 /// `a + b` rounded to odd, on floats, doubles or vectors of floats whose sum does not overflow.
 template <class Wide>
 LOWPREC_INLINE constexpr Wide sum_to_odd(const Wide& a, const Wide& b) {
   const Wide sum = compute<op::add>(a, b);
-  const Wide b_part = compute<op::subtract>(sum, a);
-  const Wide a_part = compute<op::subtract>(sum, b_part);
-  const auto error =
-      word_of(compute<op::add>(compute<op::subtract>(a, a_part), compute<op::subtract>(b, b_part)));
+  const auto error = word_of(error_of_sum(a, b, sum));
   using word = stdx::remove_const_t<decltype(error)>;
   using element = stdx::conditional_t<same<Wide, double>, double, float>;
   const word bits = word_of(sum);
@@ -47,6 +52,23 @@ LOWPREC_INLINE constexpr Wide compute_wide(const Wide& a, const Rest&... rest) {
 template <op Op, class Wide>
 LOWPREC_INLINE constexpr Wide compute_wide(const Wide& a, const Wide& b, const Wide& c) {
   return sum_to_odd(compute<op::multiply>(a, b), c);
+}
+
+/// `Op` on floats of any length, such that rounding the result to a narrow format is correct. A
+/// quotient's operands must be as short as that format.
+template <op Op>
+LOWPREC_INLINE constexpr float compute_to_odd(float a, float b, [[maybe_unused]] float c = -0.0F) {
+  if constexpr (Op == op::add) return sum_to_odd(a, b);
+  if constexpr (Op == op::subtract) return sum_to_odd(a, float_of(word_of(b) ^ sign_bit<float>));
+  if constexpr (Op == op::divide) return exact::divide(a, b);
+  if (__builtin_is_constant_evaluated()) {
+    return cast<float>(sum_to_odd(double{a} * b, double{c}), to_odd_t{});
+  }
+  const float product = exact::multiply(a, b);
+  const float sum = exact::add(product, c);
+  if (!exact::isfinite(sum) || magnitude_of(product) == 0) return sum;
+  const float error = exact::fma(a, b, float_of(word_of(product) ^ sign_bit<float>));
+  return sum_to_odd(sum, sum_to_odd(error_of_sum(product, c, sum), error));
 }
 
 template <op Op, class Format, class... Rest>
@@ -72,7 +94,7 @@ LOWPREC_INLINE constexpr auto compute_mixed(T... operands) {
   using result = common_t<T...>;
   if constexpr ((can_be_outside<result, T>() || ...)) {
     if ((is_outside<result>(operands) || ...)) {
-      return cast<result>(compute_wide<Op>(beyond_range<Op, result>(operands)...));
+      return cast<result>(compute_to_odd<Op>(beyond_range<Op, result>(operands)...));
     }
   }
   if constexpr (sizeof(result) <= sizeof(double)) {

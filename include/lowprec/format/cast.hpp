@@ -13,17 +13,20 @@ namespace detail {
 // A source too precise for a double is rounded to odd, which keeps its first 52 bits and whether
 // any others are set. Rounding that again to a narrow format gives what one rounding would.
 
-template <class Integer>
-LOWPREC_INLINE constexpr double wide_integer_to_odd(Integer x) {
+template <class Wide, class Integer>
+LOWPREC_INLINE constexpr Wide integer_to_odd(Integer x) {
+  using from = layout_of<Wide>;
   using unsigned_integer = stdx::make_unsigned_t<Integer>;
   const bool negative = x != 0 && !(x > 0);
   auto magnitude = static_cast<unsigned_integer>(x);
   if (negative) magnitude = 0 - magnitude;
-  int exponent = 0;
-  for (; (magnitude >> 53) != 0; ++exponent) magnitude = (magnitude >> 1) | (magnitude & 1U);
-  const double value =
-      exact::multiply(static_cast<double>(static_cast<int64_t>(magnitude)), power_of_two(exponent));
-  return float_of(word_of(value) | (negative ? sign_bit<double> : 0));
+  typename from::word exponent = 0;
+  for (; (magnitude >> (from::mantissa_bits + 1)) != 0; ++exponent)
+    magnitude = (magnitude >> 1) | (magnitude & 1U);
+  const auto digits =
+      static_cast<Wide>(static_cast<stdx::make_signed_t<typename from::word>>(magnitude));
+  return float_of((word_of(digits) + (exponent << from::mantissa_bits)) |
+                  (negative ? sign_bit<Wide> : 0));
 }
 
 template <class LongDouble>
@@ -55,7 +58,7 @@ LOWPREC_INLINE constexpr auto widen(T x) {
   } else if constexpr (sizeof(T) <= 4) {
     return static_cast<double>(x);
   } else {
-    return wide_integer_to_odd(x);
+    return integer_to_odd<double>(x);
   }
 }
 
@@ -68,11 +71,30 @@ LOWPREC_INLINE constexpr double widen_to_double(T x) {
   }
 }
 
-/// The code in `Format` of a float or double.
+LOWPREC_INLINE constexpr double as_double_bits(double x) { return x; }
+
+/// to_double() by integer steps, for code that only looks at the bits: most GPUs have few fp64
+/// units.
+LOWPREC_INLINE constexpr double as_double_bits(float x) {
+  const uint32_t bits = word_of(x);
+  uint64_t magnitude = bits & ~sign_bit<float>;
+  uint64_t exponent = magnitude >= infinity_bits<float> ? 2047 - 255 : 1023 - 127;
+  if (magnitude == 0) exponent = 0;
+  for (; magnitude != 0 && magnitude < 0x00800000; magnitude *= 2) --exponent;
+  return float_of(uint64_t{bits & sign_bit<float>} << 32 | ((magnitude << 29) + (exponent << 52)));
+}
+
+/// The code in `Format` of a float or double. A compiler cannot work out `asm` for a constant, and
+/// most doubles here are constants, so only floats go to it.
 template <class Format, class Overflow, class Source, class Mode>
 LOWPREC_INLINE constexpr auto code_of(Source x, const Mode& mode) {
   using storage = typename layout<Format>::storage;
-  if constexpr (ptx_encodes_one<Format, Mode, Overflow>) {
+  if constexpr (gpu_arch > 0 && same<Format, formats::fp32> && same<Mode, nearest_even_t> &&
+                same<Overflow, overflow_t>) {
+    // Only a subnormal result could be flushed, under --use_fast_math.
+    if (!__builtin_is_constant_evaluated() && magnitude_of(x) - 1 >= word_of(0x1p-126) - 1)
+      return word_of(static_cast<float>(x));
+  } else if constexpr (ptx_encodes_one<Format, Mode, Overflow> && same<Source, float>) {
     if (!__builtin_is_constant_evaluated()) {
       return static_cast<storage>(ptx_encode_one<Format, Mode>(x));
     }
@@ -82,7 +104,7 @@ LOWPREC_INLINE constexpr auto code_of(Source x, const Mode& mode) {
     }
   }
   if constexpr (layout<Format>::is_scale) {
-    return static_cast<storage>(encode_scale<Format, Overflow>(word_of(widen_to_double(x)), mode));
+    return static_cast<storage>(encode_scale<Format, Overflow>(word_of(as_double_bits(x)), mode));
   } else {
     return static_cast<storage>(encode<Format, format_of<Source>, Overflow>(word_of(x), mode));
   }
@@ -146,6 +168,15 @@ LOWPREC_INLINE constexpr To cast(From x, [[maybe_unused]] Mode mode = {},
     return same_bits<To>(cast<native_t<To>>(x, mode, overflow));
   } else if constexpr (same<To, From> && same<Overflow, overflow_t>) {
     return x;
+  } else if constexpr (stdx::is_integral_v<From> && (sizeof(From) > 2) && same<To, float> &&
+                       same<Mode, to_odd_t>) {
+    return integer_to_odd<float>(x);
+  } else if constexpr (stdx::is_integral_v<From> && (sizeof(From) > 2) && is_basic_float<To> &&
+                       !is_stochastic<Mode>) {
+    return cast<To>(integer_to_odd<float>(x), mode, overflow);
+  } else if constexpr (gpu_arch > 0 && stdx::is_integral_v<From> && sizeof(From) <= 8 &&
+                       same<To, float> && same<Mode, nearest_even_t>) {
+    return static_cast<float>(x);
   } else if constexpr (is_basic_float<To>) {
     return To::from_bits(code_of<format_of<To>, Overflow>(widen(x), mode));
   } else if constexpr (same<To, float> && same<decltype(widen(x)), double>) {
@@ -157,7 +188,7 @@ LOWPREC_INLINE constexpr To cast(From x, [[maybe_unused]] Mode mode = {},
                   "lowprec: cast gives a lowprec type or float from any number, and double or an "
                   "integer from one that a double holds");
   } else if constexpr (stdx::is_integral_v<To>) {
-    return round_to_integer<To>(widen_to_double(x), mode);
+    return round_to_integer<To>(as_double_bits(widen(x)), mode);
   } else if constexpr (!is_native_float<To>) {
     return static_cast<To>(widen_to_double(x));
   } else {

@@ -21,7 +21,7 @@ inline constexpr float largest_value =
 /// floor(log2(|x|)) of a finite x that is not zero.
 template <class T>
 LOWPREC_INLINE constexpr int exponent_of(T x) {
-  return static_cast<int>(magnitude_of(cast<double>(x)) >> 52) - 1023;
+  return static_cast<int>(magnitude_of(as_double_bits(cast<float>(x))) >> 52) - 1023;
 }
 
 #if LOWPREC_DETAIL_HOSTED
@@ -122,7 +122,9 @@ LOWPREC_INLINE constexpr basic_float<Format> ldexp(basic_float<Format> x, int ex
   detail::check_arithmetic<basic_float<Format>>();
   constexpr int beyond = 400;  // Beyond every format's range, and inside double's.
   const int clamped = exponent < -beyond ? -beyond : (exponent > beyond ? beyond : exponent);
-  return cast<basic_float<Format>>(exact::multiply(cast<double>(x), detail::power_of_two(clamped)));
+  if (!isfinite(x) || !static_cast<bool>(x)) return x;
+  const uint64_t bits = detail::word_of(detail::as_double_bits(cast<float>(x)));
+  return cast<basic_float<Format>>(detail::float_of(bits + (static_cast<uint64_t>(clamped) << 52)));
 }
 
 /// Splits `x` into a fraction in [0.5, 1) and `*exponent`; zero and non-finite values are returned

@@ -91,15 +91,13 @@ LOWPREC_INLINE constexpr bool is_outside([[maybe_unused]] const T& x) {
 /// An operand of an operation that has an integer outside the range of `Common`. In a quotient that
 /// integer is still rounded to the format's digits, so that scaling both sides changes nothing.
 template <op Op, class Common, class T>
-LOWPREC_INLINE constexpr double beyond_range(T x) {
-  if constexpr (!stdx::is_integral_v<T>) {
-    return cast<double>(x);
-  } else if constexpr (Op == op::divide) {
-    constexpr int drop = 52 - format_of<Common>::mantissa_bits;
-    const uint64_t bits = word_of(widen_to_double(x));
-    return float_of(drop_bits<uint64_t, drop>(bits, bits, nearest_even_t{}) << drop);
+LOWPREC_INLINE constexpr float beyond_range(T x) {
+  const uint32_t bits = word_of(cast<float>(x, to_odd_t{}));
+  if constexpr (stdx::is_integral_v<T> && Op == op::divide) {
+    constexpr int drop = 23 - format_of<Common>::mantissa_bits;
+    return float_of(drop_bits<uint32_t, drop>(bits, bits, nearest_even_t{}) << drop);
   } else {
-    return widen_to_double(x);
+    return float_of(bits);
   }
 }
 

@@ -49,8 +49,8 @@ struct float_pair {
   float high;
 };
 
-template <class Format, class Mode, class Source>
-LOWPREC_INLINE uint32_t ptx_encode_one(Source x);
+template <class Format, class Mode>
+LOWPREC_INLINE uint32_t ptx_encode_one(float x);
 template <class Format, class Mode, class Overflow>
 LOWPREC_INLINE uint32_t ptx_encode_pair(float low, float high);
 template <class Format>
@@ -60,19 +60,15 @@ LOWPREC_INLINE uint32_t ptx_code_on_top(float x, uint32_t noise_pair, int half);
 
 #if LOWPREC_DETAIL_GPU
 
-#define LOWPREC_DETAIL_CVT(rounding)                                  \
-  if constexpr (same<Format, formats::fp16> && same<Source, float>) { \
-    asm("cvt" rounding ".f16.f32 %0, %1;" : "=h"(code) : "f"(x));     \
-  } else if constexpr (same<Format, formats::fp16>) {                 \
-    asm("cvt" rounding ".f16.f64 %0, %1;" : "=h"(code) : "d"(x));     \
-  } else if constexpr (same<Source, float>) {                         \
-    asm("cvt" rounding ".bf16.f32 %0, %1;" : "=h"(code) : "f"(x));    \
-  } else {                                                            \
-    asm("cvt" rounding ".bf16.f64 %0, %1;" : "=h"(code) : "d"(x));    \
+#define LOWPREC_DETAIL_CVT(rounding)                               \
+  if constexpr (same<Format, formats::fp16>) {                     \
+    asm("cvt" rounding ".f16.f32 %0, %1;" : "=h"(code) : "f"(x));  \
+  } else {                                                         \
+    asm("cvt" rounding ".bf16.f32 %0, %1;" : "=h"(code) : "f"(x)); \
   }
 
-template <class Format, class Mode, class Source>
-LOWPREC_INLINE uint32_t ptx_encode_one(Source x) {
+template <class Format, class Mode>
+LOWPREC_INLINE uint32_t ptx_encode_one(float x) {
   uint16_t code;
   if constexpr (same<Mode, nearest_even_t>) {
     LOWPREC_DETAIL_CVT(".rn")

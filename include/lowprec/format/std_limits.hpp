@@ -89,9 +89,9 @@ template <class Made, class T>
 struct limits_like : stdx::numeric_limits<T> {
   using part = stdx::numeric_limits<T>;
   // Named constants, because device code cannot call the standard library's functions.
-  static constexpr T values[] = {(part::min)(),      (part::max)(),     part::lowest(),
-                                 part::denorm_min(), part::epsilon(),   part::round_error(),
-                                 part::infinity(),   part::quiet_NaN(), part::signaling_NaN()};
+  static constexpr T values[9] = {(part::min)(),      (part::max)(),     part::lowest(),
+                                  part::denorm_min(), part::epsilon(),   part::round_error(),
+                                  part::infinity(),   part::quiet_NaN(), part::signaling_NaN()};
   template <int At>
   LOWPREC_INLINE static constexpr Made made() {
     constexpr T value = values[At];

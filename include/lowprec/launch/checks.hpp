@@ -169,4 +169,20 @@ status check_passes(const Generate& generate) {
   return detail::check_list<Pass>(generate, chunks);
 }
 
+/// Runs the passes that `generate` gives, or none if any is refused. With `AsList` they share a
+/// GPU's launches. Without, the `count` of them go one by one, and no kernel for lists is compiled.
+template <class Pass, bool AsList, class Launcher, class Generate>
+status run_passes(const Launcher& launcher, [[maybe_unused]] uint64_t count,
+                  const Generate& generate) {
+  if constexpr (AsList) {
+    return launcher.template run_list<Pass>(generate);
+  } else {
+    status result = count > 1 ? check_passes<Pass>(generate) : status();
+    generate([&](const Pass& pass) {
+      if (result.ok()) result = launcher.run(pass);
+    });
+    return result;
+  }
+}
+
 }  // namespace lowprec

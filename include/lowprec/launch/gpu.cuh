@@ -4,8 +4,10 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <lowprec/diagnostics.hpp>
 #include <lowprec/launch/gpu_kernel.cuh>
+#include <lowprec/span.hpp>
 
 namespace lowprec {
 namespace detail {
@@ -37,104 +39,168 @@ bool suits_whole_tiles(const Pass& pass) {
   return aligned;
 }
 
+/// How many passes go in a launch whose arguments take about this many bytes.
+template <class Pass>
+constexpr int passes_in(size_t bytes) {
+  return bytes < sizeof(gpu_entry<Pass>) ? 1 : static_cast<int>(bytes / sizeof(gpu_entry<Pass>));
+}
+
+template <class Pass>
+void fill_entry(gpu_entry<Pass>& entry, const Pass& pass) {
+  __builtin_memcpy(static_cast<void*>(&entry.pass), &pass, sizeof pass);
+  entry.chunk_count = static_cast<uint32_t>(pass.chunk_count());
+  entry.first_whole = pass.range.offset % chunk_size == 0 ? 0 : 1;
+  entry.last_whole = suits_whole_tiles(pass)
+                         ? static_cast<uint32_t>(pass.end() / chunk_size - pass.first_chunk())
+                         : 0;
+}
+
 }  // namespace detail
 
-/// Enqueues passes on a stream of the current device. Use it as #gpu.
-template <int... Targets>
-struct basic_gpu {
+/// Enqueues passes on a stream of the current device, in the shapes that `Tuning` gives. Use it as
+/// #gpu.
+template <class Tuning, int... Targets>
+struct tuned_gpu {
+  using tuning = Tuning;          ///< Such as `default_gpu_tuning`.
   cudaStream_t stream = nullptr;  ///< Where the kernels go.
 
-  /// Enqueues a pass that `fuse` made.
+  /// Enqueues a pass that `fuse` made, as one kernel.
   template <class Pass>
   status run(const Pass& pass) const {
-    return detail::without_position(run_batches<Pass, 1>([&](const auto& add) { add(pass); }));
+    return detail::without_position(run_batches<Pass, 1, 1>([&](const auto& add) { add(pass); }));
   }
 
   /// Enqueues many passes of one type, a hundred or more to a kernel, or none if any is refused.
-  /// `generate(add)` calls `add(pass)` for each, and must give the same each time it is called.
+  /// `generate(add)` calls `add(pass)` for each. If they need several kernels it is called twice,
+  /// and must give the same both times.
   template <class Pass, class Generate>
   status run_list(const Generate& generate) const {
-    constexpr size_t argument_bytes = 32000;  // CUDA 12.1 and later allow 32,764.
-    return run_batches<Pass, argument_bytes / sizeof(typename detail::batch<Pass, 1>::entry)>(
+    // Every byte of the arguments is sent, used or not. CUDA 12.1 and later allow 32,764.
+    constexpr size_t most = 32000;
+    constexpr size_t least = Pass::kind == pass_kind::occasional ? most : 4000;
+    return run_batches<Pass, detail::passes_in<Pass>(least), detail::passes_in<Pass>(most)>(
         generate);
   }
 
   /// Enqueues one call of `task()` on one thread: for work on a few scalars between passes.
   template <class Task>
   status run_once(Task task) const {
-    return launch(detail::task_kernel<basic_gpu, Task>, 1, 1, task);
+    return launch(detail::task_kernel<tuned_gpu, Task>, 1, 1, task);
   }
 
  private:
-  template <class Kernel, class Argument>
-  status launch(Kernel* kernel, uint64_t blocks, unsigned threads, Argument& argument) const {
-    void* arguments[] = {&argument};
-    const cudaError_t error =
-        cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(static_cast<unsigned>(blocks)),
-                         dim3(threads), arguments, 0, stream);
+  static status as_status(cudaError_t error) {
     return error == cudaSuccess ? status() : status(cudaGetErrorString(error), error);
   }
 
-  template <class Pass, int Capacity, class Generate>
+  template <class Kernel, class Argument>
+  status launch(Kernel* kernel, uint32_t blocks, unsigned threads, Argument& argument) const {
+    void* arguments[] = {&argument};
+    return as_status(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(blocks),
+                                      dim3(threads), arguments, 0, stream));
+  }
+
+  /// As many as the tuning asks for, if that leaves each multiprocessor enough blocks that the last
+  /// ones to finish hardly matter.
+  static status choose_chunks_per_block(pass_kind kind, uint64_t chunks, uint32_t& chosen) {
+    constexpr uint64_t enough_blocks = 64;
+    chosen = detail::warps_per_block;
+    if (chunks < 2 * enough_blocks * chosen) return {};
+    int device = 0;
+    int major = 0;
+    int minor = 0;
+    int multiprocessors = 1;
+    cudaError_t error = cudaGetDevice(&device);
+    const auto ask = [&](int& value, cudaDeviceAttr attribute) {
+      if (error == cudaSuccess) error = cudaDeviceGetAttribute(&value, attribute, device);
+    };
+    ask(major, cudaDevAttrComputeCapabilityMajor);
+    ask(minor, cudaDevAttrComputeCapabilityMinor);
+    ask(multiprocessors, cudaDevAttrMultiProcessorCount);
+    const auto wanted =
+        static_cast<uint64_t>(Tuning::shape(100 * major + 10 * minor, kind).elements_per_thread) /
+        64;
+    const uint64_t affordable =
+        chunks / chosen / enough_blocks / static_cast<uint64_t>(multiprocessors);
+    chosen *= static_cast<uint32_t>(
+        std::clamp<uint64_t>(wanted < affordable ? wanted : affordable, 1, 1024));
+    return as_status(error);
+  }
+
+  template <class Pass, int Capacity>
+  status launch_batch(detail::batch<Pass, Capacity>& passes) const {
+    const span<detail::gpu_entry<Pass>> entries(passes.entries, static_cast<size_t>(passes.count));
+    uint64_t chunks = 0;
+    for (const auto& entry : entries) chunks += entry.chunk_count;
+    const status chosen = choose_chunks_per_block(Pass::kind, chunks, passes.chunks_per_block);
+    uint32_t blocks = 0;
+    for (auto& entry : entries) {
+      entry.first_block = blocks;
+      blocks += (entry.chunk_count + passes.chunks_per_block - 1) / passes.chunks_per_block;
+    }
+    if (!chosen.ok() || blocks == 0) return chosen;
+    return launch(detail::pass_kernel<tuned_gpu, Pass, Capacity>, blocks, detail::threads_per_block,
+                  passes);
+  }
+
+  /// Launches the passes with the least arguments that hold them, and empties the batch.
+  template <int Short, class Pass, int Long>
+  status flush(detail::batch<Pass, Long>& passes) const {
+    status result;
+    if (passes.count <= Short && Short < Long) {
+      detail::batch<Pass, Short> few;
+      few.count = passes.count;
+      __builtin_memcpy(static_cast<void*>(few.entries), passes.entries,
+                       static_cast<size_t>(few.count) * sizeof few.entries[0]);
+      result = launch_batch(few);
+    } else {
+      result = launch_batch(passes);
+    }
+    passes.count = 0;
+    return result;
+  }
+
+  /// The passes of the first launch are kept as they are checked, and so are built only once.
+  template <class Pass, int Short, int Long, class Generate>
   status run_batches(const Generate& generate) const {
     status result;
     if constexpr (detail::compiles_for_gpu<Pass>()) {
       if constexpr (detail::gpu_arch > 0) detail::gpu_call<Pass>::warn_of_lost_writes();
+      detail::batch<Pass, Long> passes;
+      size_t count = 0;
       uint64_t chunks = 0;
-      result = detail::admit_list<Pass>(generate, chunks);
-      if (result.ok()) result = run_chunks<Pass, Capacity, true>(generate);
-      if (result.ok()) result = run_chunks<Pass, Capacity, false>(generate);
+      const auto checking = [&](const auto& add) {
+        generate([&](const Pass& pass) {
+          add(pass);
+          if (pass.range.size > 0 && count++ < Long)
+            detail::fill_entry(passes.entries[passes.count++], pass);
+        });
+      };
+      result = detail::admit_list<Pass>(checking, chunks);
+      if (result.ok() && chunks > 0x7FFFFFFF) result = status("size: too many elements for a grid");
+      if (result.ok()) result = flush<Short>(passes);
+      if (!result.ok() || count <= Long) return result;
+      size_t position = 0;
+      generate([&](const Pass& pass) {
+        if (!result.ok() || pass.range.size == 0 || position++ < Long) return;
+        detail::fill_entry(passes.entries[passes.count++], pass);
+        if (passes.count == Long || position == count) result = flush<Short>(passes);
+      });
     }
-    return result;
-  }
-
-  /// Runs the chunks of each pass that are full and aligned, or else all the others.
-  template <class Pass, int Capacity, bool Whole, class Generate>
-  status run_chunks(const Generate& generate) const {
-    constexpr uint64_t most_chunks = 0x7FFFFFFF;  // In one launch: 2^42 elements.
-    detail::batch<Pass, Capacity> passes;
-    uint64_t blocks = 0;
-    status result;
-    const auto flush = [&] {
-      if (result.ok() && blocks > most_chunks / detail::chunks_per_block)
-        result = status("size: too many elements for a grid");
-      if (result.ok() && blocks > 0) {
-        result = launch(detail::pass_kernel<basic_gpu, Pass, Capacity, Whole>, blocks,
-                        detail::threads_per_block, passes);
-      }
-      passes.count = 0;
-      blocks = 0;
-    };
-    const auto add = [&](const Pass& pass, uint64_t first, uint64_t last) {
-      if (first >= last) return;
-      auto& entry = passes.entries[passes.count++];
-      __builtin_memcpy(static_cast<void*>(&entry.pass), &pass, sizeof pass);
-      entry.first_chunk = first;
-      entry.chunk_count = static_cast<uint32_t>(last - first);
-      entry.first_block = static_cast<uint32_t>(blocks);
-      blocks += (last - first + detail::chunks_per_block - 1) / detail::chunks_per_block;
-      if (passes.count == Capacity) flush();
-    };
-    generate([&](const Pass& pass) {
-      const uint64_t last = pass.first_chunk() + pass.chunk_count();
-      uint64_t whole_first = (pass.range.offset + chunk_size - 1) / chunk_size;
-      uint64_t whole_last = pass.end() / chunk_size;
-      if (whole_first >= whole_last || !detail::suits_whole_tiles(pass))
-        whole_first = whole_last = last;
-      if constexpr (Whole) {
-        add(pass, whole_first, whole_last);
-      } else {
-        add(pass, pass.first_chunk(), whole_first);
-        add(pass, whole_last, last);
-      }
-    });
-    flush();
     return result;
   }
 };
 
+/// The CUDA launcher for these targets, with lowprec's own tuning.
+template <int... Targets>
+using basic_gpu = tuned_gpu<default_gpu_tuning, Targets...>;
+
 /// The CUDA launcher. Its type records the GPUs compiled for, so that a linker never swaps one
 /// library's kernels for those of another with different targets.
 using gpu = basic_gpu<LOWPREC_DETAIL_GPU_LIST>;
+
+/// The same with a tuning of your own.
+template <class Tuning>
+using gpu_with = tuned_gpu<Tuning, LOWPREC_DETAIL_GPU_LIST>;
 
 }  // namespace lowprec

@@ -21,7 +21,24 @@ inline constexpr uint64_t chunk_size = lattice::size;
 /// Within a chunk, element `i` goes to column `i % chunk_columns` of a reduction.
 inline constexpr int chunk_columns = 256;
 
+/// What a pass does, which chooses its row in a GPU's tuning. A rule may say so in a
+/// `static constexpr pass_kind kind`.
+enum class pass_kind : uint8_t {
+  other,       ///< Nothing is known of it.
+  step,        ///< It updates several arrays, with much arithmetic.
+  lean_step,   ///< The same, with all of an optimizer's state in one array.
+  convert,     ///< It reads one array and writes another, with little.
+  quantize,    ///< The same, with scales.
+  reduce,      ///< It only reads.
+  occasional,  ///< It sets up or inspects, so a GPU gets one loop for it, which halves its code.
+};
+
 namespace detail {
+
+template <class Rule, class = pass_kind>
+inline constexpr pass_kind kind_of = pass_kind::other;
+template <class Rule>
+inline constexpr pass_kind kind_of<Rule, stdx::decay_t<decltype(Rule::kind)>> = Rule::kind;
 
 /// A list that device code can use; `std::tuple` is for the host only.
 template <class... T>
@@ -73,20 +90,24 @@ LOWPREC_INLINE void merge_totals([[maybe_unused]] const Merge& merge,
   }
 }
 
-/// Opens each operand, calls the rule, and closes them: every load comes before any store.
+/// Opens each operand, runs `before`, calls the rule, and closes them: every load comes before any
+/// store.
 ///
 /// `Side` makes the call from a function that is only for the host or only for the device. So nvcc
 /// refuses a rule that is for the other side, which from here it would drop in silence.
 LOWPREC_DETAIL_ANY_CALLEE
-template <class Side, class Rule, class Tile, class Operands, class Accumulators, class... Opened>
-LOWPREC_INLINE void apply_rule(const Rule& rule, [[maybe_unused]] const Tile& tile,
+template <class Side, class Before, class Rule, class Tile, class Operands, class Accumulators,
+          class... Opened>
+LOWPREC_INLINE void apply_rule([[maybe_unused]] const Before& before, const Rule& rule,
+                               [[maybe_unused]] const Tile& tile,
                                [[maybe_unused]] const Operands& operands,
                                [[maybe_unused]] Accumulators& accumulators, Opened&... opened) {
   if constexpr (same<Operands, list<>>) {
+    before();
     Side::apply(rule, opened...);
   } else {
     auto argument = operands.first.open(tile, accumulators.first);
-    apply_rule<Side>(rule, tile, operands.rest, accumulators.rest, opened..., argument);
+    apply_rule<Side>(before, rule, tile, operands.rest, accumulators.rest, opened..., argument);
     operands.first.close(tile, argument);
   }
 }
@@ -119,6 +140,9 @@ struct pass {
                 "lowprec: a granule is a power of two up to 32");
   static constexpr bool any_lane_order =
       (ignores_lane_order<Rule> && ... && Operands::any_lane_order);
+  static constexpr bool is_step =
+      kind_of<Rule> == pass_kind::step || kind_of<Rule> == pass_kind::lean_step;
+  static constexpr pass_kind kind = is_step && reduces ? pass_kind::occasional : kind_of<Rule>;
   static constexpr bool stores = (Operands::stores || ...);
   static constexpr noise_usage noise_bits = (noise_of<Rule> + ... + Operands::noise_bits);
 
@@ -143,15 +167,17 @@ struct pass {
     }
   }
 
-  /// Runs the tile at the global index `start + ahead`. Given in two parts, the work on the first
-  /// stays outside a GPU's loop.
-  template <class Side, bool Whole, int N, class Backend, class Accumulators>
+  /// Runs the tile at the global index `start + ahead`, and then those in the same columns of the
+  /// next `Rows - 1` rows of its chunk. All are loaded before the first is computed. Given in two
+  /// parts, the work on the index's first stays outside a GPU's loop.
+  template <class Side, bool Whole, int Rows = 1, int N, class Backend, class Accumulators>
   LOWPREC_INLINE void run_tile(uint64_t start, uint32_t ahead,
                                const lattice_tiles<N, Backend>& noise,
                                Accumulators& accumulators) const {
-    const uint64_t global = start + ahead;
-    tile<N, Whole, Backend> place{static_cast<int64_t>(start - range.offset + ahead), global,
-                                  range.noise};
+    constexpr uint64_t last_row = (Rows - 1) * chunk_columns;
+    const uint64_t global = start + ahead + last_row;
+    tile<N, Whole, Backend> place{static_cast<int64_t>(start - range.offset + ahead + last_row),
+                                  global, range.noise};
     place.shared_lattice = &noise;
     if constexpr (!Whole) {
       const auto lanes_before = [&](uint64_t bound) {
@@ -160,7 +186,10 @@ struct pass {
       place.first = lanes_before(range.offset);
       place.last = lanes_before(end());
     }
-    apply_rule<Side>(rule, place, operands, accumulators);
+    const auto earlier_rows = [&] {
+      if constexpr (Rows > 1) run_tile<Side, Whole, Rows - 1>(start, ahead, noise, accumulators);
+    };
+    apply_rule<Side>(earlier_rows, rule, place, operands, accumulators);
   }
 
   /// Calls `visit(array, elements_per_item, is_written)` on each array of each operand.
@@ -197,8 +226,9 @@ using sealed::pass;
 /// `LOWPREC_INLINE` const template, with one argument for each operand.
 ///
 /// It may also have `bool prepare(noise_address&)`, which each worker calls on its own copy first.
-/// That is the place to read scalars from device memory; returning false skips the pass. And a
-/// `static constexpr int hopper_registers` caps its registers on sm_90, in place of 128.
+/// That is the place to read scalars from device memory; returning false skips the pass. With
+/// `static constexpr bool prepares_once = true`, one thread of each GPU block calls it for all. And
+/// a `static constexpr int hopper_registers` caps its registers on sm_90, in place of the tuning's.
 ///
 /// A launcher warns of an array that is written and overlaps another, or refuses it if the rule has
 /// `static constexpr bool refuses_overlap = true`. It also warns of noise whose address stays the

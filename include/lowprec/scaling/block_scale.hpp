@@ -40,7 +40,10 @@ LOWPREC_HOST_DEVICE inline float nvfp4_tensor_scale(float amax) {
 template <class Mode = nearest_even_t>
 LOWPREC_INLINE fp8_e4m3 nvfp4_block_scale(float amax, float tensor_scale, Mode mode = {}) {
   if (!exact::isfinite(amax)) return fp8_e4m3::from_bits(0x7F);
-  return cast<fp8_e4m3>(exact::divide(exact::divide(amax, 6.0F), tensor_scale), mode, saturate_t{});
+  // A GPU divides zero the long way, and takes its whole warp along.
+  const bool is_zero = detail::magnitude_of(amax) == 0;
+  const float scale = exact::divide(exact::divide(is_zero ? 1.0F : amax, 6.0F), tensor_scale);
+  return cast<fp8_e4m3>(is_zero ? exact::multiply(amax, scale) : scale, mode, saturate_t{});
 }
 
 }  // namespace lowprec

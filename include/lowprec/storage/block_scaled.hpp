@@ -103,16 +103,18 @@ struct nvfp4 {
     const float outer = *tensor_scale;
     auto scale = blocks::largest_magnitudes(tile, x);
     auto divisor = scale;
+    auto kept = scale;
     LOWPREC_DETAIL_UNROLL
     for (int block = 0; block < blocks::count; ++block) {
       const fp8_e4m3 inner = nvfp4_block_scale(scale[block], outer, scale_mode{});
       blocks::store_scale(tile, block, scales, inner);
       scale[block] = cast<float>(inner);
-      // A zero scale stores zeros.
-      divisor[block] =
-          inner.bits() == 0 ? float_of(infinity_bits<float>) : exact::multiply(scale[block], outer);
+      // A zero scale stores zeros, without the long way that a GPU divides by infinity.
+      divisor[block] = inner.bits() == 0 ? 1.0F : exact::multiply(scale[block], outer);
+      kept[block] = inner.bits() == 0 ? 0.0F : 1.0F;
     }
-    return store_rounded<Mode, saturate_t>(tile, values, x / blocks::spread(divisor)) *
+    return store_rounded<Mode, saturate_t>(tile, values,
+                                           x * blocks::spread(kept) / blocks::spread(divisor)) *
            blocks::spread(scale) * outer;
   }
 };

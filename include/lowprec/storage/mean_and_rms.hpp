@@ -140,14 +140,14 @@ struct mean_and_rms {
       return unless_tiny(abs(x.mean));
     } else {
       // If the rule divided the mean by anything, a GPU has done the work of any_tiny() already.
-      if (__builtin_expect(
-              any_nan(x.mean) | any_tiny(x.mean, least_mean) | (largest_bits(x.rms) > largest_root),
-              false)) {
+      if (__builtin_expect(int{any_nan(x.mean)} | any_tiny(x.mean, least_mean) |
+                               (largest_bits(x.rms) > largest_root),
+                           false)) {
         x = below_the_top(x);
         x.mean = float_of(word_of(unless_tiny(abs(x.mean))) |
                           (word_of(x.mean) & words<N, Backend>(sign_bit<float>)));
       }
-      return magnitude_operand(x.mean);
+      return vec<float, N>::generate([&](int lane) { return magnitude_operand(x.mean[lane]); });
     }
   }
 
@@ -170,6 +170,7 @@ struct mean_and_rms {
   }
 };
 
+/// It treats all lanes alike.
 template <class MeanMode, class RmsMode>
 inline constexpr bool ignores_lane_order<mean_and_rms<MeanMode, RmsMode>> = true;
 

@@ -48,6 +48,7 @@ struct pair {
   }
 };
 
+/// It treats all lanes alike.
 template <class Item>
 inline constexpr bool ignores_lane_order<pair<Item>> = detail::holds_bf16<Item>;
 

@@ -112,8 +112,10 @@ struct plain {
   LOWPREC_INLINE void resynchronize(const Tile& /*tile*/) const {}
 };
 
+/// It treats all lanes alike.
 template <class Item, class Mode, class Overflow>
 inline constexpr bool ignores_lane_order<plain<Item, Mode, Overflow>> = detail::holds_bf16<Item>;
+/// It treats all lanes alike.
 template <class Item>
 inline constexpr bool ignores_lane_order<elements<Item>> = detail::holds_bf16<Item>;
 

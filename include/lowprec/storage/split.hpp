@@ -79,6 +79,7 @@ struct split {
   static constexpr int dropped_bits = 16 - detail::bit_count<Remainder>;
 };
 
+/// It treats all lanes alike.
 template <class Remainder, class Mode, class Item>
 inline constexpr bool ignores_lane_order<split<Remainder, Mode, Item>> = true;
 

@@ -43,6 +43,8 @@ struct tile {
       if constexpr (detail::is_simd<Backend>) detail::prefetch<N>(array, index);
       return detail::load_whole<detail::access::aligned, N, Backend>(array, index);
     } else {
+      if (moves_whole(array))
+        return detail::load_whole<detail::access::aligned, N, Backend>(array, index);
       return detail::load_lanes<N, Backend>(array, index, first, last);
     }
   }
@@ -51,6 +53,8 @@ struct tile {
   template <class Item>
   LOWPREC_INLINE void store(Item* array, const vec<detail::element_of<Item>, N, Backend>& x) const {
     if constexpr (Whole) {
+      detail::store_whole<detail::access::aligned>(array, index, x);
+    } else if (moves_whole(array)) {
       detail::store_whole<detail::access::aligned>(array, index, x);
     } else {
       detail::store_lanes(array, index, x, first, last);
@@ -89,6 +93,18 @@ struct tile {
       lattice_noise<Draw, Bits> /*mode*/) const {
     if (shared_lattice != nullptr) return shared_lattice->template at<Draw, Bits>(global);
     return lattice_lanes<N, Draw, Bits, Backend>(noise, global);
+  }
+
+ private:
+  /// So that on a GPU, one array that is misaligned does not slow the others.
+  template <class Item>
+  LOWPREC_INLINE bool moves_whole([[maybe_unused]] const Item* array) const {
+    if constexpr (detail::gpu_arch > 0) {
+      const auto address = reinterpret_cast<size_t>(detail::address_of_element(array, index));
+      return first == 0 && last == N && address % alignof(vec<detail::element_of<Item>, N>) == 0;
+    } else {
+      return false;
+    }
   }
 };
 

@@ -2,6 +2,7 @@
 /// `cast` on vectors.
 #pragma once
 
+#include <lowprec/vec/ptx_nibbles.hpp>
 #include <lowprec/vec/words.hpp>
 
 namespace lowprec {
@@ -85,6 +86,9 @@ LOWPREC_INLINE rounded<To, N, Backend> round_floats(const vec<float, N, Backend>
   } else if constexpr (by_words && same<To, bf16> && same<Overflow, in_range_t>) {
     const auto sum = with_carry<uint32_t, 16>(word_of(x), word_of(x), mode);
     return {from_fields<To>(sum), float_of(sum & words<N, Backend>(0xFFFF0000U))};
+  } else if constexpr (ptx_rounds_nibbles<format, Mode, N>) {
+    const auto narrow = ptx_round_to_nibbles<Overflow>(x);
+    return {narrow, to_floats(narrow)};
   } else if constexpr (is_simd<Backend> && !by_leaf) {
     const auto codes = encode<format, formats::fp32, Overflow>(word_of(x), mode);
     return {from_words<To>(codes), float_of(decode<format>(codes))};

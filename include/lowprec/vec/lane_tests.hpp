@@ -1,10 +1,21 @@
 /// \file
-/// Tests of all the lanes of a `lanewise` vector, in the fewest instructions that a GPU needs.
+/// Magnitudes, and tests of all the lanes of a `lanewise` vector, in the fewest instructions that a
+/// GPU needs.
 #pragma once
 
 #include <lowprec/vec/vec.hpp>
 
 namespace lowprec::detail {
+
+/// The magnitude of an operand that is not NaN. A GPU's arithmetic takes it for free.
+LOWPREC_INLINE float magnitude_operand(float x) {
+#if LOWPREC_DETAIL_GPU
+  asm("abs.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return float_of(magnitude_of(x));
+#endif
+}
 
 template <int N>
 LOWPREC_INLINE bool any_nan(const vec<float, N>& x) {

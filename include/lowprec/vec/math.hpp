@@ -16,22 +16,6 @@ LOWPREC_INLINE vec<T, N, Backend> abs(const vec<T, N, Backend>& x) {
   }
 }
 
-namespace detail {
-
-/// abs() for an operand that is not NaN. A GPU's arithmetic takes it for free.
-template <int N, class Backend>
-LOWPREC_INLINE vec<float, N, Backend> magnitude_operand(vec<float, N, Backend> x) {
-#if LOWPREC_DETAIL_GPU
-  LOWPREC_DETAIL_UNROLL
-  for (int lane = 0; lane < N; ++lane) asm("abs.f32 %0, %0;" : "+f"(x[lane]));
-  return x;
-#else
-  return abs(x);
-#endif
-}
-
-}  // namespace detail
-
 /// The magnitude of each lane of `x`, with the sign of that of `sign`.
 template <class T, int N, class Backend>
 LOWPREC_INLINE vec<T, N, Backend> copysign(const vec<T, N, Backend>& x,

@@ -48,17 +48,21 @@ using gpu_piece = stdx::conditional_t<
     Bytes == 16, uint4,
     stdx::conditional_t<Bytes == 8, uint2, unsigned_for<8 * static_cast<int>(Bytes)>>>;
 
+// In a loop, the compiler can split a plain store of 16 bytes into four. It usually knows the
+// address's space, and so keeps only one of these branches.
 template <class Piece>
 LOWPREC_INLINE void store_piece(Piece* to, Piece value) {
+  if constexpr (sizeof(Piece) == 16) {
+    if (__isGlobal(to)) {
+      asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};"
+                   :
+                   : "l"(__cvta_generic_to_global(to)), "r"(value.x), "r"(value.y), "r"(value.z),
+                     "r"(value.w)
+                   : "memory");
+      return;
+    }
+  }
   *to = value;
-}
-
-// In a loop, the compiler can lose sight of the alignment and split a store into four.
-LOWPREC_INLINE void store_piece(uint4* to, uint4 value) {
-  asm volatile("st.v4.b32 [%0], {%1, %2, %3, %4};"
-               :
-               : "l"(to), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w)
-               : "memory");
 }
 
 /// `__ldcs` or `__stcs`, which clang lacks.
