@@ -30,10 +30,11 @@ class Descent(NamedTuple):
 class AdamW(FusedOptimizer):
     """torch.optim.AdamW for 16-bit parameters, held by one of lowprec's recipes.
 
-    `recipe`, which is "collage_plus" if none is given, and `seed` may differ by group. The seed chooses the noise of stochastic rounding, and
-    must be the same on every rank. `max_grad_norm` clips all gradients together, after unscaling,
-    and skips a step whose gradients are not finite. If other ranks hold other parameters, as under
-    ZeroRedundancyOptimizer, `process_group` is their group. `switches` are torch.optim's.
+    `recipe`, which is "collage_plus" if none is given, and `seed` may differ by group. The seed
+    chooses the noise of stochastic rounding, and must be the same on every rank. `max_grad_norm`
+    clips all gradients together, after unscaling, and skips a step whose gradients are not finite.
+    If other ranks hold other parameters, as under ZeroRedundancyOptimizer, `process_group` is their
+    group. `switches` are torch.optim's.
     """
 
     _algorithm = "adamw"

@@ -79,7 +79,7 @@ def restored(held: Held, saved: State, live: State) -> State:
     state = {"step": step_count(saved["step"], held.parameter).clone()}
     for name, (dtype, per_item) in held.arrays.items():
         array = saved[name]
-        is_live = array is live.get(name) and array.device == held.parameter.device
+        is_live = array.device == held.parameter.device and array is live.get(name)
         state[name] = array if is_live else held.zeros(dtype, per_item).copy_(array)
     return state
 

@@ -55,14 +55,14 @@ class Advice:
                     without_blocks += p.numel()
         if 10 * (in_fp32 + without_blocks) > total:
             cause = (
-                "are float32, and so get fp32 moments; call model.bfloat16() first, or use"
+                "are float32, and so get fp32 moments; call model.bfloat16() first, or"
                 if in_fp32 >= without_blocks
-                else "are not in contiguous rows of a multiple of 32, and so get 16-bit moments; use"
+                else "are not in contiguous rows of a multiple of 32, and so get 16-bit moments;"
             )
             self._give(
                 "fallback",
                 f"the recipe does not apply to {in_fp32 + without_blocks:,} of {total:,} weights, "
-                f"which {cause} recipe='stochastic_packed', which takes any parameter",
+                f"which {cause} use recipe='stochastic_packed', which takes any parameter",
             )
 
     def check_norm(self, stepped: Iterable[Held]) -> None:
