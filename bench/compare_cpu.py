@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 
 import compile_time
+import host_time
 import peers
 import torch
 from measurements import Measurements, table
@@ -118,7 +119,9 @@ def main(program: str, chart: str) -> None:
     steps = [name.split("/") for name in names if name.startswith("adamw/")]
     recipes, paths = (list(dict.fromkeys(step[part] for step in steps)) for part in (1, 2))
     results = measure(program, paths)
-    print("\n".join(report(results, recipes, paths) + compile_time.report()))
+    torch.set_num_threads(2)
+    lines = report(results, recipes, paths) + host_time.report("cpu") + compile_time.report()
+    print("\n".join(lines))
     draw(results, recipes, paths[-1], chart)
 
 

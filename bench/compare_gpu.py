@@ -1,44 +1,88 @@
-"""Runs bench_gpu and the peers in turn, and prints Markdown: compare_gpu.py PROGRAM."""
+"""The measuring parts of bench/run --gpu: compare_gpu.py kernels PROGRAM | sweep PROGRAM | steps.
+
+Each prints Markdown as it goes.
+"""
 
 import os
 import sys
 from statistics import median
 
+import host_time
 import peers
 import torch
 from measurements import Measurements, table
 
 COPY = "copy/fp32/runtime"
+SIZE = 2 ** int(os.environ.get("LOWPREC_BENCH_LOG_SIZE", 28))
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+ROUNDS, LEAST_SECONDS = (3, 0.03) if DEVICE == "cuda" else (1, 0.0005)
 
 
-def main(program: str) -> None:
-    size = 2 ** int(os.environ.get("LOWPREC_BENCH_LOG_SIZE", 28))
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    steps = peers.STEPS | peers.GPU_STEPS
-    results = Measurements()
-    for _ in range(3):
-        results.run_program(program, ".", 0.05 if device == "cuda" else 0.0005)
-        for name, make in steps.items():
-            results.run_peer(name, make, size, device, 2)
+def show(lines: list[str]) -> None:
+    print("\n".join(lines), flush=True)
 
+
+def kernels(program: str) -> None:
     def bandwidth(name: str) -> float:
         return results.bytes_moved[name] / median(results.times[name])
 
-    rows = [
-        [
-            name,
-            results.time(name),
-            f"{bandwidth(name):.0f}",
-            f"{bandwidth(name) / bandwidth(COPY):.0%}",
+    for work in ("adamw", "norm|cast|quantize", "list", "stream"):
+        results = Measurements()
+        for _ in range(ROUNDS):
+            results.run_program(program, f"^(copy|{work})/", LEAST_SECONDS)
+        rows = [
+            [
+                name,
+                results.time(name),
+                f"{bandwidth(name):.0f}",
+                f"{bandwidth(name) / bandwidth(COPY):.0%}",
+            ]
+            for name in results.times
         ]
-        + [f"{results.speed(name, peers.FUSED):.2f}x" if name.startswith("adamw") else ""]
-        for name in results.bytes_moved
+        show(table(["Work", "ns an element", "GB/s", "Of a copy"], rows))
+
+
+def sweep(program: str) -> None:
+    major, minor = torch.cuda.get_device_capability() if DEVICE == "cuda" else (9, 0)
+    show(["The fastest shapes, as rows for `launch/gpu_tuning.hpp`:", ""])
+    for kind in ("step", "lean_step", "convert", "quantize", "reduce"):
+        results = Measurements()
+        for _ in range(ROUNDS):
+            results.run_program(program, f"^{kind}/", LEAST_SECONDS)
+        best, *others = sorted(results.times, key=lambda name: median(results.times[name]))
+        shape = ", ".join(best.split("/")[1:])
+        rivals = ", ".join(f"{name} {results.time(name)}" for name in others[:3])
+        row = f"{{{100 * major + 10 * minor}, pass_kind::{kind}, {{{shape}}}}},"
+        show([f"    {row}  // {results.time(best)} ns an element; then {rivals}"])
+
+
+def steps() -> None:
+    """Whole steps from Python, on GPT-2's tensors, with the gradients clipped."""
+    sizes = peers.gpt2_sizes() if DEVICE == "cuda" else [SIZE] * 3
+    results = Measurements()
+    show(table(["Round", "Step", "ns an element"], []))
+    for number in range(1, ROUNDS + 1):
+        for name, make in peers.clipped_steps(sizes).items():
+            results.run_peer(name, make, sum(sizes), DEVICE, 2)
+            if name not in results.failures:
+                show([f"| {number} | {name} | {results.times[name][-1]:.3g} |"])
+    rows = [
+        [name, results.time(name), f"{results.speed(name, peers.FUSED):.2f}x"]
+        for name in results.times
     ]
-    card = torch.cuda.get_device_name() if device == "cuda" else "No GPU: these times mean nothing"
-    lines = [f"{card}; {size} elements; PyTorch {torch.__version__}."]
-    lines += table(["Work", "ns an element", "GB/s", "Of a copy", "Against fused fp32"], rows)
-    lines += table(["Peer", "ns an element"], [[name, results.time(name)] for name in steps])
-    print("\n".join(lines + results.failure_lines()))
+    show(table(["Step", "ns an element", "Against fused fp32"], rows) + results.failure_lines())
+    show(host_time.report(DEVICE))
+    if any(name.startswith("lowprec") for name in results.failures):
+        sys.exit("lowprec's own step failed")
+
+
+def main(part: str, *arguments: str) -> None:
+    card = torch.cuda.get_device_name() if DEVICE == "cuda" else "No GPU: these times mean nothing"
+    show([f"{card}; PyTorch {torch.__version__}.", ""])
+    if part == "steps":
+        steps()
+    else:
+        {"kernels": kernels, "sweep": sweep}[part](*arguments)
 
 
 if __name__ == "__main__":

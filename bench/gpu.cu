@@ -1,83 +1,9 @@
-// Each recipe and cast on the GPU, beside a plain pass over the same bytes and a copy. A name is
-// work/what/variant. LOWPREC_BENCH_LOG_SIZE changes the size from 2^28 elements.
-#include <benchmark/benchmark.h>
-
-#include <cstdio>
-#include <cstdlib>
-#include <lowprec/algorithm/convert.hpp>
-#include <lowprec/launch/gpu.cuh>
-#include <lowprec_optim/adamw.hpp>
-#include <memory>
-#include <string>
-
-#include "data.hpp"
-#include "stream.hpp"
+// Each recipe, cast and quantiser on the GPU, beside a plain pass over the same bytes and a copy. A
+// name is work/what/variant.
+#include "gpu_work.cuh"
 
 namespace bench {
 namespace {
-
-namespace optim = lp::optim;
-
-size_t element_count() {
-  const char* chosen = std::getenv("LOWPREC_BENCH_LOG_SIZE");
-  return size_t{1} << (chosen == nullptr ? 28 : std::atoi(chosen));
-}
-
-void check(cudaError_t error) {
-  if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
-}
-
-template <class T>
-class device_array : public lp::span<T> {
- public:
-  explicit device_array(size_t size) : lp::span<T>(allocate(size), size) {
-    check(cudaMemset(this->data(), 0, size * sizeof(T)));
-  }
-
-  device_array(size_t size, float scale) : device_array(size) {
-    const array<T> start = values<T>(std::min(size, period), scale);
-    for (size_t at = 0; at < size; at += period) {
-      check(cudaMemcpy(this->data() + at, start.data(), start.size() * sizeof(T),
-                       cudaMemcpyHostToDevice));
-    }
-  }
-
-  ~device_array() { cudaFree(this->data()); }
-  device_array(const device_array&) = delete;
-  device_array& operator=(const device_array&) = delete;
-
- private:
-  static T* allocate(size_t size) {
-    void* memory = nullptr;
-    check(cudaMalloc(&memory, size * sizeof(T)));
-    return static_cast<T*>(memory);
-  }
-};
-
-// Times by the GPU's own clock, with several launches between the events so that the time to
-// launch one is hidden behind the one before.
-template <class Work>
-void measure(benchmark::State& timer, double bytes_per_element, const Work& work) {
-  constexpr int launches = 4;
-  cudaEvent_t start = nullptr;
-  cudaEvent_t stop = nullptr;
-  check(cudaEventCreate(&start));
-  check(cudaEventCreate(&stop));
-  for ([[maybe_unused]] const auto iteration : timer) {
-    work();
-    check(cudaEventRecord(start));
-    for (int launch = 0; launch < launches; ++launch) work();
-    check(cudaEventRecord(stop));
-    check(cudaEventSynchronize(stop));
-    float milliseconds = 0;
-    check(cudaEventElapsedTime(&milliseconds, start, stop));
-    timer.SetIterationTime(milliseconds / 1e3 / launches);
-  }
-  cudaEventDestroy(start);
-  cudaEventDestroy(stop);
-  timer.counters["elements"] = static_cast<double>(element_count());
-  timer.counters["bytes_per_element"] = bytes_per_element;
-}
 
 struct streamed_arrays {
   streamed_array at[optim::max_state_arrays + 1];
@@ -98,38 +24,117 @@ __global__ void stream_kernel(const __grid_constant__ streamed_arrays arrays,
   }
 }
 
-enum class variant { random, zeros, stream };
-
 template <class Recipe>
-void adamw(benchmark::State& timer, variant kind) {
-  const size_t size = element_count();
-  const device_array<lp::bf16> weights(size, weight_scale);
-  const device_array<lp::bf16> gradients(size, kind == variant::zeros ? 0 : gradient_scale);
-  const device_array<std::byte> state(optim::state_bytes<Recipe>(size));
-  const optim::tensor<Recipe> tensor{weights, gradients, state};
-  require(optim::initialize(lp::gpu{}, tensor));
+void stream(benchmark::State& timer) {
+  const one_tensor<Recipe> one;
   streamed_arrays arrays{};
-  double bytes = sizeof(lp::bf16);
-  for (const streamed_array& array : arrays_of(tensor.storages(0))) {
+  for (const streamed_array& array : arrays_of(one.tensor.storages(0)))
     arrays.at[arrays.count++] = array;
-    bytes += static_cast<double>(array.bytes_per_256) / (array.is_read ? 128 : 256);
-  }
-  optim::step_control control;
-  measure(timer, bytes, [&] {
-    ++control.step;
-    if (kind != variant::stream)
-      return require(optim::step(lp::gpu{}, optim::adamw{}, tensor, control));
-    stream_kernel<<<size / 2048, 256>>>(arrays, reinterpret_cast<const uint4*>(gradients.data()));
+  measure(timer, bytes_of_a_step(one.tensor), [&] {
+    stream_kernel<<<element_count() / 2048, 256>>>(
+        arrays, reinterpret_cast<const uint4*>(one.gradients.data()));
     check(cudaGetLastError());
   });
 }
 
-template <class From, class To, class... Options>
-void cast(benchmark::State& timer) {
-  const device_array<From> from(element_count(), cast_scale);
-  const device_array<To> to(element_count());
-  measure(timer, sizeof(From) + sizeof(To),
-          [&] { require(lp::convert(lp::gpu{}, from, to, Options{}...)); });
+// All keep their control on the device. The last two measure and clip the gradients first.
+enum class list_kind : uint8_t { gpt2, misaligned, small, clipped, graph };
+
+// GPT-2's tensors, or a thousand small ones; both shrink with the benchmark's size.
+std::vector<size_t> sizes_of(list_kind kind) {
+  if (kind == list_kind::small)
+    return std::vector<size_t>(std::min<size_t>(1000, element_count() / 256), 768);
+  std::vector<size_t> rows{50257, 1024, 1, 1};
+  for (int layer = 0; layer < 12; ++layer)
+    rows.insert(rows.end(), {2304, 768, 3072, 3072, 1, 1, 1, 1, 1, 1, 3, 4});
+  rows.resize(std::min(rows.size(), element_count() / 256));
+  for (size_t& size : rows) size = 768 * std::max<size_t>(size * element_count() >> 28, 1);
+  return rows;
+}
+
+template <class Enqueue>
+cudaGraphExec_t captured(const Enqueue& enqueue) {
+  cudaStream_t own = nullptr;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  check(cudaStreamCreate(&own));
+  check(cudaStreamBeginCapture(own, cudaStreamCaptureModeGlobal));
+  enqueue(lp::gpu{own});
+  check(cudaStreamEndCapture(own, &graph));
+  check(cudaGraphInstantiate(&executable, graph, 0));
+  cudaGraphDestroy(graph);
+  cudaStreamDestroy(own);
+  return executable;
+}
+
+template <class Recipe>
+void list(benchmark::State& timer, list_kind kind) {
+  const std::vector<size_t> sizes = sizes_of(kind);
+  const auto room_for = [](size_t size) { return (optim::state_bytes<Recipe>(size) | 255) + 1; };
+  size_t total = 0;
+  size_t state_total = 0;
+  for (const size_t size : sizes) {
+    total += size;
+    state_total += room_for(size);
+  }
+  const device_array<lp::bf16> weights(total, weight_scale);
+  const device_array<lp::bf16> gradients(total + 1, gradient_scale);
+  const device_array<std::byte> state(state_total);
+  const lp::bf16* first_gradient = gradients.data() + (kind == list_kind::misaligned ? 1 : 0);
+  std::vector<optim::tensor<Recipe>> tensors;
+  size_t at = 0;
+  size_t state_at = 0;
+  for (const size_t size : sizes) {
+    tensors.push_back({{weights.data() + at, size},
+                       {first_gradient + at, size},
+                       lp::span(state.data() + state_at, optim::state_bytes<Recipe>(size))});
+    at += size;
+    state_at += room_for(size);
+  }
+
+  const optim::step_control start;
+  const device_array<optim::step_control> control(1);
+  check(cudaMemcpy(control.data(), &start, sizeof start, cudaMemcpyHostToDevice));
+  const device_array<lp::gradient_statistics> statistics(1);
+  const bool clips = kind >= list_kind::clipped;
+  const auto enqueue = [&](const lp::gpu& gpu) {
+    if (clips) {
+      require(optim::add_gradient_statistics(gpu, tensors, statistics.data()));
+      require(optim::begin_step(gpu, control.data(), statistics.data(), nullptr, 1));
+    } else {
+      require(optim::begin_step(gpu, control.data()));
+    }
+    require(optim::step(gpu, optim::adamw{}, tensors, control.data()));
+  };
+  const double bytes = bytes_of_a_step(tensors[0]) + (clips ? sizeof(lp::bf16) : 0);
+  if (kind != list_kind::graph)
+    return measure(
+        timer, bytes, [&] { enqueue(lp::gpu{}); }, total);
+  const cudaGraphExec_t graph = captured(enqueue);
+  measure(
+      timer, bytes, [&] { check(cudaGraphLaunch(graph, nullptr)); }, total);
+  cudaGraphExecDestroy(graph);
+}
+
+void quantize_e4m3(benchmark::State& timer) {
+  const device_array<lp::bf16> from(element_count(), cast_scale);
+  const device_array<lp::fp8_e4m3> to(element_count());
+  const device_array<lp::tensor_scale> scale(1);
+  const device_array<lp::largest_magnitude> largest(1);
+  require(lp::quantize_current(lp::gpu{}, from, to, scale.data(), largest.data()));
+  measure(timer, 3,
+          [&] { require(lp::quantize(lp::gpu{}, from, to, scale.data(), largest.data())); });
+}
+
+void quantize_nvfp4(benchmark::State& timer) {
+  const device_array<lp::bf16> from(element_count(), cast_scale);
+  const device_array<lp::fp4x2_e2m1> to(element_count() / 2);
+  const device_array<lp::fp8_e4m3> scales(element_count() / 16);
+  const device_array<float> scale(1);
+  const float fitted = cast_scale / (6 * 448);
+  check(cudaMemcpy(scale.data(), &fitted, sizeof fitted, cudaMemcpyHostToDevice));
+  measure(timer, 2.5 + 1.0 / 16,
+          [&] { require(lp::quantize_nvfp4(lp::gpu{}, from, to, scales, scale.data())); });
 }
 
 void copy(benchmark::State& timer) {
@@ -140,38 +145,35 @@ void copy(benchmark::State& timer) {
   });
 }
 
-template <class... Body>
-void add(const std::string& name, Body... body) {
-  benchmark::RegisterBenchmark(name.c_str(), body...)->UseManualTime();
-}
-
 void add_all() {
+  using lp::gpu;
   add("copy/fp32/runtime", copy);
   optim::for_each_recipe([](const std::string& name, auto tag) {
-    const auto run = adamw<typename decltype(tag)::type>;
-    add("adamw/" + name + "/random", run, variant::random);
-    add("adamw/" + name + "/zeros", run, variant::zeros);
-    add("stream/" + name + "/plain", run, variant::stream);
+    using recipe = typename decltype(tag)::type;
+    add("adamw/" + name + "/random", adamw<gpu, recipe>, gradient_scale);
+    add("adamw/" + name + "/zeros", adamw<gpu, recipe>, 0.0F);
+    add("stream/" + name + "/plain", stream<recipe>);
+    add("list/" + name + "/gpt2", list<recipe>, list_kind::gpt2);
+    add("list/" + name + "/misaligned", list<recipe>, list_kind::misaligned);
+    add("list/" + name + "/small", list<recipe>, list_kind::small);
+    add("list/" + name + "/clipped", list<recipe>, list_kind::clipped);
+    add("list/" + name + "/graph", list<recipe>, list_kind::graph);
   });
-  add("cast/fp32_bf16/nearest", cast<float, lp::bf16>);
-  add("cast/fp32_bf16/stochastic", cast<float, lp::bf16, lp::noise_address>);
-  add("cast/fp32_e4m3/nearest", cast<float, lp::fp8_e4m3>);
+  add("norm/bf16/gradients", norm<gpu>);
+  add("cast/fp32_bf16/nearest", cast<gpu, float, lp::bf16>);
+  add("cast/fp32_bf16/stochastic", cast<gpu, float, lp::bf16, lp::noise_address>);
+  add("cast/fp32_bf16/lattice", cast<gpu, float, lp::bf16, lp::lattice_address>);
+  add("cast/fp32_e4m3/nearest", cast<gpu, float, lp::fp8_e4m3>);
   add("cast/bf16_e4m3/saturating",
-      cast<lp::bf16, lp::fp8_e4m3, lp::nearest_even_t, lp::saturate_t>);
-  add("cast/e4m3_bf16/exact", cast<lp::fp8_e4m3, lp::bf16>);
+      cast<gpu, lp::bf16, lp::fp8_e4m3, lp::nearest_even_t, lp::saturate_t>);
+  add("cast/e4m3_bf16/exact", cast<gpu, lp::fp8_e4m3, lp::bf16>);
+  add("quantize/bf16/e4m3", quantize_e4m3);
+  add("quantize/bf16/mxfp8", quantize_mx<gpu, lp::fp8_e4m3, 1>);
+  add("quantize/bf16/mxfp4", quantize_mx<gpu, lp::fp4x2_e2m1, 2>);
+  add("quantize/bf16/nvfp4", quantize_nvfp4);
 }
 
 }  // namespace
 }  // namespace bench
 
-int main(int argc, char** argv) {
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  int gpus = 0;
-  if (cudaGetDeviceCount(&gpus) != cudaSuccess || gpus == 0) {
-    std::fprintf(stderr, "skipped: this machine has no GPU\n");
-    return 77;
-  }
-  bench::add_all();
-  benchmark::RunSpecifiedBenchmarks();
-}
+int main(int argc, char** argv) { return bench::run_benchmarks(argc, argv, bench::add_all); }

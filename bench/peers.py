@@ -64,11 +64,14 @@ def collage_in_operations(size: int, device: str) -> Work:
     return step
 
 
+def named(path: str) -> Any:
+    module, name = path.rsplit(".", 1)
+    return getattr(import_module(module), name)
+
+
 def optimizer(path: str, dtype: torch.dtype, **options: Any) -> Callable[[int, str], Work]:
     def make(size: int, device: str) -> Work:
-        module, name = path.rsplit(".", 1)
-        kind = getattr(import_module(module), name)
-        step: Work = kind([parameter(size, dtype, device)], lr=1e-3, **options).step
+        step: Work = named(path)([parameter(size, dtype, device)], lr=1e-3, **options).step
         return step
 
     return make
@@ -112,8 +115,36 @@ STEPS: dict[str, Callable[[int, str], Work]] = {
     "optimi, Kahan AdamW": optimizer("optimi.AdamW", torch.bfloat16, kahan_sum=True),
 }
 CPU_STEPS = {"DeepSpeed, CPU Adam": optimizer("deepspeed.ops.adam.DeepSpeedCPUAdam", torch.float32)}
-GPU_STEPS = {"FlashOptim, AdamW": optimizer("flashoptim.FlashAdamW", torch.bfloat16)}
 CASTS = {"PyTorch, fp32 to e4m3": torch_cast, "ml_dtypes, fp32 to e4m3": ml_dtypes_cast}
+
+
+def clipped_steps(sizes: list[int]) -> dict[str, Callable[[int, str], Work]]:
+    """Steps of a list of tensors, each after clipping the gradients by their norm."""
+
+    def maker(path: str, dtype: torch.dtype, **options: Any) -> Callable[[int, str], Work]:
+        def make(_: int, device: str) -> Work:
+            weights = [parameter(size, dtype, device) for size in sizes]
+            step: Work = named(path)(weights, lr=1e-3, **options).step
+            if "max_grad_norm" in options:
+                return step
+            return lambda: (torch.nn.utils.clip_grad_norm_(weights, 1), step())
+
+        return make
+
+    ours = {
+        f"lowprec, {recipe}": maker(
+            "lowprec_torch.AdamW", torch.bfloat16, recipe=recipe, max_grad_norm=1
+        )
+        for recipe in ("master", "collage_plus", "split24_packed", "stochastic_packed")
+    }
+    return ours | {
+        FUSED: maker("torch.optim.AdamW", torch.float32, fused=True),
+        "PyTorch, fused bf16 step alone": maker("torch.optim.AdamW", torch.bfloat16, fused=True),
+        "FlashOptim, AdamW": maker("flashoptim.FlashAdamW", torch.bfloat16),
+        "torchao, 8-bit AdamW": maker(
+            "torchao.optim.AdamW8bit", torch.bfloat16, bf16_stochastic_round=True
+        ),
+    }
 
 
 def seconds(work: Work, device: str) -> float:

@@ -63,12 +63,16 @@ need_build_tools() {
   if ! cmake_is_recent || ! have ninja; then need_python_tools cmake==3.31.6 ninja==1.11.1.4; fi
 }
 
+extension_unchanged_since() {
+  [[ -e $1 && -z $(find "$root"/{include,examples/lowprec_optim} \
+    "$root"/examples/pytorch/{csrc,src/lowprec_torch,setup.py} -type f -newer "$1") ]]
+}
+
 # Builds and installs examples/pytorch, unless that was done since its sources last changed.
 need_extension() {
   local stamp=$tools/.installed-extension
   need_python_tools -r "$root/scripts/requirements-torch.txt"
-  [[ -e $stamp && -z $(find "$root"/{include,examples/lowprec_optim} \
-    "$root"/examples/pytorch/{csrc,src/lowprec_torch,setup.py} -type f -newer "$stamp") ]] && return
+  extension_unchanged_since "$stamp" && return
   want_packages python3-dev
   say "building the PyTorch extension, which takes a few minutes"
   "$tools/bin/pip" install --quiet --no-build-isolation "$root/examples/pytorch" >&2
