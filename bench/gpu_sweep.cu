@@ -34,6 +34,7 @@ void add_shape() {
   if constexpr (Tiles <= 2) {
     add_kind("step", adamw<gpu, optim::recipes::collage_plus<>>, gradient_scale);
     add_kind("lean_step", adamw<gpu, optim::recipes::stochastic_packed<>>, gradient_scale);
+    add_kind("block_step", adamw<gpu, optim::recipes::stochastic_fp8<>>, gradient_scale);
   }
   if constexpr (Tiles >= 2) {
     add_kind("convert", cast<gpu, float, lp::bf16>);
@@ -46,6 +47,7 @@ template <int... Tiles>
 void add_shapes() {
   (add_shape<Tiles, 64>(), ...);
   (add_shape<Tiles, 80>(), ...);
+  (add_shape<Tiles, 96>(), ...);
   (add_shape<Tiles, 128>(), ...);
 }
 

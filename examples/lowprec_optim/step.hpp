@@ -54,8 +54,9 @@ inline constexpr bool limits_gradients<State, decltype(void(State::limited(vec<f
 template <class Optimizer, class StateStorage>
 struct scheduled {
   /// For a GPU's tuning.
-  static constexpr pass_kind kind =
-      sizeof(StateStorage) <= sizeof(void*) ? pass_kind::lean_step : pass_kind::step;
+  static constexpr pass_kind kind = StateStorage::granule > 2               ? pass_kind::block_step
+                                    : sizeof(StateStorage) <= sizeof(void*) ? pass_kind::lean_step
+                                                                            : pass_kind::step;
   static constexpr bool prepares_once = true;    ///< The scalars take far longer than an element.
   static constexpr bool refuses_overlap = true;  ///< A weight would be stepped twice.
   Optimizer optimizer;                           ///< The hyperparameters.

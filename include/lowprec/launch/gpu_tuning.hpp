@@ -19,7 +19,7 @@ struct gpu_shape {
   int registers;
 };
 
-/// The tuning of #gpu. Give `tuned_gpu` another type with such a `shape` to use your own.
+/// The tuning of #gpu. Give `gpu_with` another type with such a `shape` to use your own.
 ///
 /// The rows come from counts of machine code, which aim at 32 KB of loads in flight on each
 /// multiprocessor and no spills. None has been timed on a GPU.
@@ -33,16 +33,18 @@ struct default_gpu_tuning {
     };
     // clang-format off
     const row rows[] = {
-        {900, pass_kind::step,      {128, 1, 80}},
-        {900, pass_kind::lean_step, {128, 1, 64}},
-        {900, pass_kind::convert,   {64, 4, 80}},
-        {900, pass_kind::quantize,  {64, 4, 64}},
-        {900, pass_kind::reduce,    {256, 4, 64}},
-        {0,   pass_kind::step,      {128, 1, 128}},
-        {0,   pass_kind::lean_step, {128, 1, 128}},
-        {0,   pass_kind::convert,   {64, 4, 128}},
-        {0,   pass_kind::quantize,  {64, 4, 128}},
-        {0,   pass_kind::reduce,    {256, 4, 128}},
+        {900, pass_kind::step,       {128, 1, 96}},
+        {900, pass_kind::lean_step,  {128, 1, 64}},
+        {900, pass_kind::block_step, {128, 1, 80}},
+        {900, pass_kind::convert,    {64, 4, 80}},
+        {900, pass_kind::quantize,   {64, 4, 64}},
+        {900, pass_kind::reduce,     {256, 4, 64}},
+        {0,   pass_kind::step,       {128, 1, 128}},
+        {0,   pass_kind::lean_step,  {128, 1, 128}},
+        {0,   pass_kind::block_step, {128, 1, 128}},
+        {0,   pass_kind::convert,    {64, 4, 128}},
+        {0,   pass_kind::quantize,   {64, 4, 128}},
+        {0,   pass_kind::reduce,     {256, 4, 128}},
     };
     // clang-format on
     for (const row& one : rows) {

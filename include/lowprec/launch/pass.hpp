@@ -27,6 +27,7 @@ enum class pass_kind : uint8_t {
   other,       ///< Nothing is known of it.
   step,        ///< It updates several arrays, with much arithmetic.
   lean_step,   ///< The same, with all of an optimizer's state in one array.
+  block_step,  ///< The same, with that state under block scales.
   convert,     ///< It reads one array and writes another, with little.
   quantize,    ///< The same, with scales.
   reduce,      ///< It only reads.
@@ -140,8 +141,9 @@ struct pass {
                 "lowprec: a granule is a power of two up to 32");
   static constexpr bool any_lane_order =
       (ignores_lane_order<Rule> && ... && Operands::any_lane_order);
-  static constexpr bool is_step =
-      kind_of<Rule> == pass_kind::step || kind_of<Rule> == pass_kind::lean_step;
+  static constexpr bool is_step = kind_of<Rule> == pass_kind::step ||
+                                  kind_of<Rule> == pass_kind::lean_step ||
+                                  kind_of<Rule> == pass_kind::block_step;
   static constexpr pass_kind kind = is_step && reduces ? pass_kind::occasional : kind_of<Rule>;
   static constexpr bool stores = (Operands::stores || ...);
   static constexpr noise_usage noise_bits = (noise_of<Rule> + ... + Operands::noise_bits);
