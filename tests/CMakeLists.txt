@@ -28,11 +28,11 @@ string(REPLACE "-O2" "-O1" CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}
 
 find_path(MPFR_INCLUDE_DIR mpfr.h)
 find_library(MPFR_LIBRARY mpfr)
-add_executable(number_tests numbers/main.cpp numbers/generic.cpp numbers/lattice.cpp numbers/loss_scaler.cpp numbers/properties.cpp numbers/random.cpp numbers/vectors.cpp)
+add_executable(number_tests numbers/main.cpp numbers/expansion_lanes.cpp numbers/generic.cpp numbers/lattice.cpp numbers/loss_scaler.cpp numbers/properties.cpp numbers/random.cpp numbers/vectors.cpp)
 target_link_libraries(number_tests PRIVATE lowprec_testing)
 target_compile_options(number_tests PRIVATE -UNDEBUG)
-set(number_files generic lattice loss_scaler properties random vectors)
-foreach(name arithmetic casts expansions transforms)
+set(number_files expansion_lanes generic lattice loss_scaler properties random vectors)
+foreach(name arithmetic casts elementary expansions transforms)
   if(MPFR_INCLUDE_DIR AND MPFR_LIBRARY)
     target_sources(number_tests PRIVATE numbers/${name}.cpp)
     target_include_directories(number_tests SYSTEM PRIVATE ${MPFR_INCLUDE_DIR})
@@ -49,7 +49,7 @@ endforeach()
 # These run on every launcher, so nvcc compiles them when it is there. The slowest come first.
 set(launcher_sources
   optim/any_recipe.cpp arrays/convert.cpp arrays/quantize.cpp optim/tensors.cpp optim/collage.cpp
-  arrays/reduce.cpp optim/others.cpp arrays/storages.cpp arrays/launch.cpp optim/adamw.cpp
+  arrays/kernel_pieces.cpp arrays/reduce.cpp optim/others.cpp arrays/storages.cpp arrays/launch.cpp optim/adamw.cpp
   arrays/thresholds.cpp arrays/packed.cpp arrays/lanes.cpp optim/layouts.cpp optim/mistakes.cpp)
 add_library(launcher_objects OBJECT ${launcher_sources} optim/fidelity.cpp support/machine.cpp)
 target_link_libraries(launcher_objects PUBLIC lowprec_testing lowprec_threads)

@@ -62,7 +62,7 @@ status accumulate(const Launcher& launcher, const Storage& sum, uint64_t size,
   noise_address noise{0, 0, micro.id};
   rule.address(control.value, noise);
   return launcher.run(
-      fuse({size, micro.offset, noise}, rule, accessing(sum), reading(gradients.data())));
+      fuse({size, micro.offset, noise}, rule, accessing(sum), reading(span(gradients).data())));
 }
 
 }  // namespace lowprec::optim

@@ -47,6 +47,21 @@
 #define LOWPREC_DETAIL_GPU_FP4 0
 #endif
 
+// Stochastic conversions exist only on sm_100a and sm_103a.
+#if LOWPREC_DETAIL_GPU && \
+    (defined(__CUDA_ARCH_FEAT_SM100_ALL) || defined(__CUDA_ARCH_FEAT_SM103_ALL))
+#define LOWPREC_DETAIL_GPU_STOCHASTIC 1
+#else
+#define LOWPREC_DETAIL_GPU_STOCHASTIC 0
+#endif
+
+// Clang's CUDA has `__ldg`, but none of its kin.
+#if defined(__clang__) && defined(__CUDA__)
+#define LOWPREC_DETAIL_CACHE_HINTS 0
+#else
+#define LOWPREC_DETAIL_CACHE_HINTS 1
+#endif
+
 #if defined(__CUDA_ARCH_LIST__)
 #define LOWPREC_DETAIL_GPU_LIST __CUDA_ARCH_LIST__
 #else
@@ -105,6 +120,12 @@
 #define LOWPREC_DETAIL_CUDA_STD 0
 #endif
 
+#if LOWPREC_DETAIL_HOSTED && __has_include(<library_types.h>)
+#define LOWPREC_DETAIL_CUDA_LIBRARY_TYPES 1
+#else
+#define LOWPREC_DETAIL_CUDA_LIBRARY_TYPES 0
+#endif
+
 /// \def LOWPREC_INLINE
 /// Marks a host and device function that must be inlined into a launcher's loop. Put it on rules
 /// and on whatever they call: only inlined code takes on the instruction set of the loop.
@@ -117,6 +138,17 @@
 #define LOWPREC_INLINE LOWPREC_HOST_DEVICE inline
 #define LOWPREC_DETAIL_FLATTEN_AGAIN
 #endif
+
+/// \def LOWPREC_INLINE_LAMBDA
+/// The same for a lambda, after its parameters: `[](auto& x) LOWPREC_INLINE_LAMBDA { ... }`.
+#if defined(__clang__)
+#define LOWPREC_INLINE_LAMBDA __attribute__((always_inline))
+#else
+#define LOWPREC_INLINE_LAMBDA
+#endif
+
+// For rare work, which would otherwise be copied into every caller.
+#define LOWPREC_DETAIL_OUT_OF_LINE LOWPREC_HOST_DEVICE __attribute__((noinline))
 
 // The second lets an asm operand stay in memory. Given that choice, clang always takes it.
 #if defined(__clang__)

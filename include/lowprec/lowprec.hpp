@@ -8,8 +8,12 @@
 #include <lowprec/format/atomic.hpp>
 #include <lowprec/format/limits.hpp>
 #include <lowprec/format/literals.hpp>
-#include <lowprec/interop/cuda.hpp>
+#include <lowprec/interop/cuda_data_type.hpp>
+#include <lowprec/interop/cuda_intrinsics.hpp>
 #include <lowprec/interop/cuda_limits.hpp>
+#include <lowprec/interop/cuda_math.hpp>
+#include <lowprec/interop/cuda_warp.hpp>
+#include <lowprec/random/rounding_at.hpp>
 #include <lowprec/reduce/compensated.hpp>
 #include <lowprec/reduce/descent.hpp>
 #include <lowprec/reduce/histogram.hpp>

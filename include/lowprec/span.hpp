@@ -8,8 +8,19 @@
 namespace lowprec {
 namespace detail {
 
+template <class T>
+constexpr T* raw_pointer(T* pointer) {
+  return pointer;
+}
+
+/// Thrust's `device_ptr` and its kin.
+template <class Pointer>
+constexpr auto raw_pointer(const Pointer& pointer) -> decltype(pointer.get()) {
+  return pointer.get();
+}
+
 template <class Array>
-using item_of = stdx::remove_pointer_t<decltype(stdx::declval<Array&>().data())>;
+using item_of = stdx::remove_pointer_t<decltype(raw_pointer(stdx::declval<Array&>().data()))>;
 
 }  // namespace detail
 
@@ -23,10 +34,11 @@ class span {
   /// `size` items from `data`.
   constexpr span(T* data, size_t size) : data_(data), size_(size) {}
 
-  /// The items of anything with `data()` and `size()`.
+  /// The items of anything with `data()` and `size()`, `thrust::device_vector` included.
   template <class Array,
             detail::require<stdx::is_convertible_v<detail::item_of<Array> (*)[], T (*)[]>> = 0>
-  constexpr span(Array&& array) : data_(array.data()), size_(static_cast<size_t>(array.size())) {}
+  constexpr span(Array&& array)
+      : data_(detail::raw_pointer(array.data())), size_(static_cast<size_t>(array.size())) {}
 
   [[nodiscard]] constexpr T* data() const { return data_; }         ///< The first item.
   [[nodiscard]] constexpr size_t size() const { return size_; }     ///< The number of items.

@@ -41,6 +41,7 @@ else()
   lowprec_skip(nvrtc "NVRTC is not installed")
 endif()
 
+lowprec_pytest(from_cuda builds/test_from_cuda.py)
 lowprec_pytest(mistakes builds/test_mistakes.py)
 lowprec_pytest(structure builds/test_structure.py)
 if(LOWPREC_TEST_FULL)

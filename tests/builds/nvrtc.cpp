@@ -18,8 +18,11 @@ extern "C" __global__ void kernel(lp::bf16* weights, lp::fp8_e4m3* bytes, lp::e8
   const auto stored = blocks.store(tile, sqrt(lp::pair<lp::bf16>{weights, weights + 256}.load(tile)));
   lp::expansion<lp::bf16> pair{stored[0]};
   pair += exp(0.1_bf16) * cuda::std::numeric_limits<lp::bf16>::epsilon();
+  pair = min(pair, sqrt(renormalize(lp::expansion<lp::vec<lp::bf16, 8>>(stored))).lane(0));
   lp::atomic_add(weights, pair[1]);
   total->add(lp::warp_reduce(stored[1], lp::exact_plus{}));
+  weights[1] = max(__shfl_xor_sync(~0U, __ldg(weights), 1), weights[2]);
+  weights[2] = lp::bf16(lp::warp_reduce_sum(sigmoid(stored)));
   *scaler = lp::loss_scaler::fixed(total->value());
 }
 )";

@@ -96,6 +96,12 @@ def test_the_standards_narrow_floats(root, tool, run, includes):
     run(tool(NEW_GCC), *flags, *includes, root / "tests/builds/standard_floats.cpp")
 
 
+def test_std_format(root, tool, run, includes, tmp_path):
+    flags = ["-std=c++20", "-static", *STRICT, *includes, "-o", tmp_path / "program"]
+    run(tool(NEW_GCC), *flags, root / "tests/builds/formatter.cpp")
+    run(tmp_path / "program")
+
+
 def test_each_header_compiles_alone(root, run, includes):
     for header in [*root.glob("include/**/*.hpp"), *root.glob("examples/lowprec_optim/*.hpp")]:
         check = ["-std=c++17", "-fsyntax-only", "-xc++", "-"]
@@ -130,6 +136,10 @@ def test_cuda_compilers(root, tool, run, includes, tmp_path, compiler):
         run(tool(compiler), *flags, root / source)
     (tmp_path / "streaming.cu").write_text(f'#include "{root}/tests/device/streaming.cuh"\n')
     run(tool(compiler), *flags, tmp_path / "streaming.cu")
+    if "nvcc" in compiler:
+        doctest = ["-I", os.environ["LOWPREC_DOCTEST_INCLUDE"], "--extended-lambda"]
+        for name in ("vocabulary", "libraries", "examples"):
+            run(tool(compiler), *flags, *doctest, root / f"tests/device/{name}.cu")
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])

@@ -25,7 +25,7 @@ function(lowprec_add_interpreted target)
 endfunction()
 
 set(device_sources device/bodies.cu device/libraries.cu device/cooperation.cu device/interop.cu
-  device/streams.cu)
+  device/streams.cu device/examples.cu device/vocabulary.cu)
 set_source_files_properties(${launcher_sources} PROPERTIES LANGUAGE CUDA)
 target_sources(launcher_objects PRIVATE ${device_sources})
 target_compile_definitions(launcher_objects PRIVATE LOWPREC_TEST_CUDA)
@@ -34,10 +34,11 @@ set_target_properties(launcher_objects PROPERTIES CUDA_ARCHITECTURES OFF)
 target_link_libraries(launcher_tests PRIVATE CUDA::cudart_static)
 # Trainers build with this, so the bodies must survive it. Every other file has the default flags.
 set_source_files_properties(device/bodies.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
+set_source_files_properties(device/examples.cu PROPERTIES COMPILE_OPTIONS --extended-lambda)
 
 # Every kernel runs for one target. The files that hold the code that differs between targets run
 # for all of them, and in a full run every file does.
-set(varies_by_target "bodies|cooperation|quantize|storages|thresholds")
+set(varies_by_target "bodies|cooperation|examples|quantize|storages|thresholds")
 set(main_target 90)
 if(LOWPREC_TEST_FULL OR NOT main_target IN_LIST LOWPREC_TEST_TARGETS)
   set(varies_by_target ".")

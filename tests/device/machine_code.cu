@@ -7,6 +7,8 @@
 #include <lowprec/launch/gpu.cuh>
 #include <lowprec_optim/adamw.hpp>
 
+#include "../../examples/kernels/rms_norm.cuh"
+
 namespace lp = lowprec;
 namespace optim = lp::optim;
 
@@ -118,6 +120,9 @@ bool instantiate() {
 #endif
 }
 
+template __global__ void example::rms_norm(const lp::bf16*, const lp::bf16*, lp::fp8_e4m3*,
+                                           lp::e8m0*, unsigned, unsigned, float);
+
 // A product that feeds two_sum is what a compiler would fuse.
 template <class T>
 __device__ void transform(T* x) {
@@ -146,6 +151,52 @@ __global__ void without_double(lp::bf16* x, lp::fp16* y, lp::fp8_e4m3* z, float*
   n[6] = static_cast<int>(x[1]) + lp::cast<int>(wide[2], lp::toward_negative);
   const auto pair = lp::expansion<lp::bf16>{wide[3]} * x[2] + 1;
   wide[4] = static_cast<float>(pair);
+}
+
+__global__ void pair_sum(lp::expansion<lp::bf16>* x, const lp::bf16* y) { *x += *y; }
+__global__ void packed_pair_sum(lp::expansion<lp::vec<lp::bf16, 8>>* x,
+                                const lp::vec<lp::bf16, 8>* y) {
+  *x += *y;
+}
+
+// The example's twin: the same operations in the same order, and the same bytes for any input.
+__global__ void theirs_rms_norm(const uint4* x, const uint4* gain, uint2* values, uint8_t* scales,
+                                unsigned rows, unsigned columns, float eps) {
+  const unsigned row = blockIdx.x * blockDim.y + threadIdx.y;
+  if (row >= rows) return;
+  const size_t start = size_t{row} * columns;
+  const auto widen = [](const uint4& packed, float(&to)[8]) {
+    const auto* pairs = reinterpret_cast<const __nv_bfloat162*>(&packed);
+    for (int i = 0; i < 8; ++i)
+      to[i] = i % 2 == 0 ? __low2float(pairs[i / 2]) : __high2float(pairs[i / 2]);
+  };
+  float y[8];
+  float s[8] = {};
+  for (unsigned column = 8 * threadIdx.x; column < columns; column += 256) {
+    widen(uint4(x[(start + column) / 8]), y);
+    for (int i = 0; i < 8; ++i) s[i] = __fmaf_rn(y[i], y[i], s[i]);
+  }
+  float sum = ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]));
+  for (int distance = 1; distance < 32; distance *= 2) sum += __shfl_xor_sync(~0U, sum, distance);
+  const float factor = __fdiv_rn(1, __fsqrt_rn(__fdiv_rn(sum, static_cast<float>(columns)) + eps));
+
+  for (unsigned column = 8 * threadIdx.x; column < columns; column += 256) {
+    widen(uint4(x[(start + column) / 8]), y);
+    widen(uint4(gain[column / 8]), s);
+    unsigned amax = 0;  // As bits, since fmaxf would drop a NaN.
+    for (int i = 0; i < 8; ++i) {
+      y[i] = __fmul_rn(__fmul_rn(y[i], factor), s[i]);
+      amax = max(amax, __float_as_uint(y[i]) & 0x7FFFFFFFU);
+    }
+    for (int distance = 1; distance < 4; distance *= 2)
+      amax = max(amax, __shfl_xor_sync(~0U, amax, distance));
+    const bool finite = amax < 0x7F800000U;
+    const int scale = finite ? max(static_cast<int>((amax + 0x1FFFFFU) >> 23) - 8, 0) : 255;
+    for (float& one : y) one = finite ? __fmul_rn(one, __int_as_float((254 - scale) << 23)) : 0;
+    values[(start + column) / 8] = {__nv_fp8x4_e4m3(float4{y[0], y[1], y[2], y[3]}).__x,
+                                    __nv_fp8x4_e4m3(float4{y[4], y[5], y[6], y[7]}).__x};
+    scales[(start + column) / 32] = static_cast<uint8_t>(scale);
+  }
 }
 
 // Twins: the same work with lowprec's types and with CUDA's intrinsics.

@@ -29,6 +29,8 @@ TRIPS_OF_A_SEARCH, TRIPS_OF_A_POWER = 8, 16
 
 
 def short_name(symbol):
+    if "example8rms_norm" in symbol:
+        return "ours_rms_norm"
     match = re.search(r"named_gpuI(\d+)", symbol)
     return symbol[match.end() :][: int(match[1])] if match else symbol
 

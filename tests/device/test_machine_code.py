@@ -125,7 +125,7 @@ def test_fast_math_neither_fuses_nor_flushes(hopper, name):
     assert all(re.search(r"1, 1|-RZ|-0\.0", text) for text in arithmetic if "FMA" in text)
 
 
-@pytest.mark.parametrize("twin", ["scalar", "packed", "narrow"])
+@pytest.mark.parametrize("twin", ["scalar", "packed", "narrow", "rms_norm"])
 def test_no_more_instructions_than_intrinsics(hopper, twin):
     def count(name):
         return sum("NOP" not in text for _, text in hopper[1][name])
@@ -139,6 +139,23 @@ def test_packed_recipes_stay_short(kernels, launch, recipe, most):
     kernel = kernels[f"{launch}_{recipe}"]
     assert len(kernel.loop) <= most * sass.ELEMENTS_PER_TILE
     assert kernel.registers <= 64
+
+
+@pytest.mark.parametrize(
+    ("name", "pairs", "most"), [("pair_sum", 1, 32), ("packed_pair_sum", 4, 100)]
+)
+def test_a_pairs_sum_is_seven_operations_and_one_test(hopper, name, pairs, most):
+    code = hopper[1][name]
+    way = [text for _, text in sass.shortest_way(code, 0, sass.last_exit(code))]
+    print(name, len(way))
+    assert sum(bool(re.match(r"H(ADD|FMA)2.*BF16", text)) for text in way) == 7 * pairs
+    assert len(way) <= most
+
+
+def test_blackwell_rounds_stochastically_in_hardware(tmp_path):
+    sass.assemble("100a", tmp_path / "kernels.cubin", "-DFEW")
+    code = sass.disassemble(tmp_path / "kernels.cubin")["adamw_stochastic_fp4"]
+    assert any(re.search(r"F2FP\.BF16.*\.RS", text) for _, text in code)
 
 
 def test_a_kernel_without_doubles_has_no_fp64(hopper):

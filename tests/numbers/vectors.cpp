@@ -60,3 +60,40 @@ TEST_CASE("fp4 packs two to a byte, the first in the low half") {
   CHECK(test::bits_of(std::vector(loose, loose + 4)) == std::vector<uint64_t>{0x1, 0xF, 0x3, 0x6});
   CHECK(lp::load<2>(loose + 1)[0].bits() == 0xF);
 }
+
+TEST_CASE("lanes are summed as a tree, in float") {
+  // In order, or in bf16, each 1 would be lost.
+  const float big = 0x1p24F;
+  CHECK(reduce_sum(lp::cast<lp::bf16>(lp::vec<float, 4>{big, 0.0F, 1.0F, 1.0F})) == big + 2);
+  CHECK(reduce_sum(lp::vec<float, 7>{big, 1.0F, 1.0F, 1.0F, 1.0F, 1.0F, 2.0F}) == big + 6);
+  CHECK(reduce_sum(lp::vec<double, 2>{1.0, 0x1p-40}) == 1 + 0x1p-40);
+}
+
+TEST_CASE("the largest magnitude keeps NaN") {
+  CHECK(reduce_amax(lp::cast<lp::fp4_e2m1>(lp::vec<float, 4>{1.0F, -6.0F, 4.0F, 0.0F})) == 6);
+  CHECK(reduce_amax(lp::vec<double, 1>(-1e300)) == 1e300);
+  CHECK(std::isnan(reduce_amax(lp::vec<float, 3>{INFINITY, -NAN, 1.0F})));
+}
+
+TEST_CASE("bit_cast takes each lane, or the whole") {
+  const lp::vec<float, 2> x{1.0F, -2.0F};
+  CHECK(lp::bit_cast<uint32_t>(x)[1] == 0xC0000000);
+  CHECK(lp::bit_cast<float>(lp::bit_cast<int32_t>(x))[1] == -2);
+  CHECK(lp::bit_cast<uint32_t>(lp::cast<lp::bf16>(x)) == 0xC0003F80);
+  CHECK(lp::bit_cast<lp::vec<lp::bf16, 4>>(x)[3] == -2);
+}
+
+TEST_CASE_TEMPLATE("short integers convert as their scalars do", T, int8_t, uint8_t, int16_t,
+                   uint16_t) {
+  test::tally cases;
+  for (uint32_t index = 0; index < 20000; ++index) {
+    const float x =
+        index % 2 == 0 ? test::math_operand(index / 2) : 0.5F * static_cast<float>(index) - 5000;
+    const double wanted = std::isnan(x)
+                              ? 0
+                              : std::fmin(std::fmax(std::rint(x), std::numeric_limits<T>::min()),
+                                          std::numeric_limits<T>::max());
+    const auto whole = lp::cast<T>(lp::vec<float, 8>(x));
+    cases.expect(whole[5] == wanted && lp::cast<float>(whole)[5] == wanted, x);
+  }
+}

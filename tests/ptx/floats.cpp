@@ -28,6 +28,10 @@ function function_named(const std::string& op) {
     return [](double a, double b, double) {
       return std::isnan(a) || a > b || (a == b && std::signbit(b)) ? a : b;
     };
+  if (op == "max")
+    return [](double a, double b, double) {
+      return std::isnan(b) || a > b || (a == b && std::signbit(b)) ? a : b;
+    };
   if (op == "ex2") return [](double a, double, double) { return std::exp2(a); };
   return nullptr;
 }

@@ -44,7 +44,32 @@ float_format narrow_pair(int lane_bits, double largest) {
           true};
 }
 
+// cvt.rs: each half's random bits are added to those of the float's mantissa that the result has no
+// room for, and their carry rounds away from zero. The manual does not say how they line up under a
+// subnormal fp16, so that is refused.
+action stochastic_pair(statement& s, float_format to) {
+  if (to.lanes != 2 || to.lane_bits != 16) return {};
+  const bool saturates = s.take("satfinite");
+  const bool is_half = to.largest == 65504;
+  return assignment(s, [=](uint64_t high, uint64_t low, uint64_t random, uint64_t) {
+    uint64_t result = 0;
+    for (int lane = 0; lane < 2; ++lane) {
+      const auto bits = static_cast<uint32_t>(lane == 0 ? low : high);
+      const uint32_t noise = random >> 16 * lane & 0xFFFFU;
+      const uint32_t discarded = is_half ? 0x1FFF : 0xFFFF;
+      double x = same_bits<float>(bits);
+      if (noise > discarded) fail("cvt.rs with more random bits than it takes");
+      if (is_half && x != 0 && std::fabs(x) < 0x1p-14) fail("cvt.rs to a subnormal fp16");
+      if (std::isfinite(x)) x = same_bits<float>((bits + noise) & ~discarded);
+      if (saturates && std::fabs(x) > to.largest) x = std::copysign(to.largest, x);
+      result |= to.round(x, FE_TONEAREST) << 16 * lane;
+    }
+    return result;
+  });
+}
+
 action float_to_float(statement& s, float_format to, float_format from) {
+  if (from.lane_bits == 32 && s.take("rs")) return stochastic_pair(s, to);
   const std::string rounding = s.take_one_of({"rn", "rz", "rm", "rp"});
   const bool saturates = s.take("satfinite");
   const bool flushes = s.take("ftz");
@@ -132,7 +157,7 @@ action conversion_action(statement& s) {
       return to_integer.extend(from_integer.extend(a));
     });
   }
-  if (to.lane_bits < 32 || !s.take("rn")) return {};
+  if ((to.lane_bits < 32 && from_integer.bits > 32) || !s.take("rn")) return {};
   return assignment(s, [=](uint64_t a, uint64_t, uint64_t, uint64_t) {
     const uint64_t bits = from_integer.extend(a);
     const long double x =

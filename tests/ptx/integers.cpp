@@ -114,6 +114,9 @@ action shift_or_field(statement& s, width type) {
       return type.truncate((b & ~mask) | (a << start % 64 & mask));
     });
   }
+  if (op == "bmsk" && s.take("clamp")) {
+    return typed(s, type, [](u64 a, u64 b, u64) { return a >= 32 ? 0 : low_bits(b) << a; });
+  }
   return op == "prmt" ? typed(s, type, permute) : action{};
 }
 

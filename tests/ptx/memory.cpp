@@ -62,7 +62,7 @@ action transfer(statement& s, bool load) {
   const width type = width_of(s.take_type());
   const size_t bytes = type.bits / 8;
   s.take_one_of({"v2", "v4"});
-  s.take_one_of({"nc", "cs", "cg", "ca", "volatile"});
+  s.take_one_of({"nc", "cs", "cg", "ca", "lu", "cv", "wb", "wt", "volatile"});
   const std::vector<int> slots = s.operands.at(load ? 0 : 1).slots;
   const address place(s, load ? 1 : 0, bytes * slots.size());
   return [=](thread& self) {

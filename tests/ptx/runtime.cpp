@@ -193,8 +193,11 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyK
                             cudaStream_t stream) {
   return copy(to, from, size, kind, stream);
 }
+cudaError_t cudaMemsetAsync(void* to, int value, size_t size, cudaStream_t stream) {
+  return enqueue(stream, [=] { std::memset(to, value, size); });
+}
 cudaError_t cudaMemset(void* to, int value, size_t size) {
-  return enqueue(nullptr, [=] { std::memset(to, value, size); });
+  return cudaMemsetAsync(to, value, size, nullptr);
 }
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream) {

@@ -99,6 +99,79 @@ struct expansion_body {
   }
 };
 
+// Any float, one of ordinary size, and one next to where a function changes its way, in turn.
+LOWPREC_INLINE float math_operand(uint32_t index) {
+  const uint32_t random = scramble(index);
+  if (index % 4 == 0) return float_with_bits(random);
+  if (index % 4 == 1) return float_with_bits((random & 0x87FFFFFFU) + 0x3C000000U);
+  if (index % 32 == 2) return float_with_bits(random & 0x807FFFFFU);
+  const float edges[] = {0,
+                         0x1p-126F,
+                         0x1p-13F,
+                         0.5F,
+                         0.625F,
+                         1,
+                         2.5F,
+                         4,
+                         10,
+                         87,
+                         88.72284F,
+                         103.97208F,
+                         125,
+                         128,
+                         150,
+                         0x1p23F,
+                         float_with_bits(0x7F800000)};
+  return float_with_bits((bits_as<uint32_t>(edges[index / 4 % 17]) + random % 5 - 2) ^
+                         (random & 0x80000000U));
+}
+
+struct math_body {
+  LOWPREC_HOST_DEVICE void operator()(uint32_t index, digest& record) const {
+    const lp::vec<float, 2> x{math_operand(index), math_operand(scramble(index))};
+    record(exp(x), exp2(x), log(x), tanh(x), erf(x), rsqrt(x), sigmoid(x));
+    record(floor(x), ceil(x), trunc(x), round(x), rint(x), reduce_amax(x));
+  }
+};
+
+// Mostly of like size; otherwise of any size, or zero or infinite.
+LOWPREC_INLINE float expansion_operand(uint32_t index, uint32_t which) {
+  const uint32_t random = scramble(index * 4 + which);
+  if (index % 4 == 0)
+    return float_with_bits(random | (random % 2 == 0 ? 0x7E000000U : 0x01000000U));
+  if (index % 4 == 1 && random % 2 == 0)
+    return float_with_bits((random & 0x80000000U) | (random % 3 == 0 ? 0x7F800000U : 0));
+  return float_with_bits((random & 0x87FFFFFFU) + (index % 8 == 3 ? 0x34000000U : 0x3F000000U));
+}
+
+template <class T>
+struct expansion_lanes_body {
+  LOWPREC_HOST_DEVICE void operator()(uint32_t index, digest& record) const {
+    using pairs = lp::expansion<lp::vec<T, 2>>;
+    const auto make = [&](uint32_t which) {
+      return pairs(lp::vec<float, 2>{expansion_operand(index, which),
+                                     expansion_operand(index | 2, which + 2)});
+    };
+    const pairs a = make(0);
+    const pairs b = make(1);
+    record(a + b, a + b[0], a * b, a / b[0], grow(a, b[1]));
+  }
+};
+
+// Pairs, as `cvt.rs` takes them.
+template <class T>
+struct noisy_body {
+  LOWPREC_HOST_DEVICE void operator()(uint32_t index, digest& record) const {
+    const lp::vec<float, 2> x{delicate_float<T>(index), delicate_float<T>(~index)};
+    const lp::vec<uint32_t, 2> noise{scramble(index + 7),
+                                     index % 3 == 0 ? ~0U : scramble(index * 5)};
+    using words = lp::vec<uint32_t, 2>;
+    record(lp::cast<T>(x, lp::random_bits<words, 32>{noise}),
+           lp::cast<T>(x, lp::random_bits<words, 16>{noise >> 16}, lp::saturate),
+           lp::cast<T>(x, lp::random_bits<words, 8>{noise >> 24}));
+  }
+};
+
 struct scaler_body {
   LOWPREC_HOST_DEVICE void operator()(uint32_t index, digest& record) const {
     lp::loss_scaler::config policy;
@@ -133,6 +206,10 @@ void for_each_body(const Visit& visit) {
   visit("bf16 pairs", expansion_body<lp::bf16, 2>{}, 16);
   visit("fp16 triples", expansion_body<lp::fp16, 3>{}, 32);
   visit("scaler", scaler_body{}, 32);
+  visit("maths", math_body{}, 8);
+  visit("fp16 pairs in vectors", expansion_lanes_body<lp::fp16>{}, 16);
+  visit("stochastic bf16", noisy_body<lp::bf16>{}, 2);
+  visit("stochastic fp16", noisy_body<lp::fp16>{}, 2);
 }
 
 }  // namespace test

@@ -71,6 +71,23 @@ std::vector<T> random_values(size_t count, uint32_t seed, int spread = 0) {
   return values;
 }
 
+// Each scale must be the least that holds its block, and each element within half its step. The
+// values were worked out in float, so both have a little slack.
+inline void check_mxfp8(const std::vector<lp::fp8_e4m3>& elements,
+                        const std::vector<lp::e8m0>& scales, const std::vector<double>& wanted) {
+  constexpr double slack = 1.0001;
+  tally cases;
+  std::vector<double> largest(scales.size());
+  for (size_t at = 0; at < wanted.size(); ++at) {
+    const double scaled = wanted[at] / oracle::value_of(scales[at / 32]);
+    const double half_step = std::ldexp(1, std::max(std::ilogb(scaled), -6) - 4);
+    cases.expect(std::fabs(oracle::value_of(elements[at]) - scaled) <= half_step * slack, at);
+    largest[at / 32] = std::fmax(largest[at / 32], std::fabs(scaled));
+  }
+  for (const double one : largest)
+    cases.expect(one == 0 || (one * slack > 224 && one < 448 * slack), one);
+}
+
 inline bool names(const lp::status& result, const char* cause) {
   return !result.ok() && std::string(result.message()).find(cause) != std::string::npos;
 }

@@ -3,6 +3,7 @@
 #include <lowprec/launch/cpu.hpp>
 
 #include "../support/checks.hpp"
+#include "../support/maths.hpp"
 
 #ifdef LOWPREC_TEST_CUDA_HEADERS
 #include <cuda_bf16.h>
@@ -175,3 +176,20 @@ TEST_CASE("casts agree with CUDA's host headers") {
 #else
 TEST_CASE("casts agree with CUDA's host headers" * doctest::skip()) {}
 #endif
+
+TEST_CASE("vector maths keeps its stated error on every float") {
+  test::for_each_vector_function([](const char* name, double bound, auto function, auto reference) {
+    INFO(std::string(name));
+    const auto rule = [=](const auto& x, auto& y) LOWPREC_INLINE_LAMBDA { y = function(x); };
+    check_every_row([&](uint32_t high) {
+      const std::vector<float> x = floats_in_row(high);
+      std::vector<float> y(row);
+      const lp::cpu cpu{lp::instruction_set::best, 1};
+      uint64_t wrong =
+          cpu.run(lp::fuse({row}, rule, lp::reading(x.data()), lp::writing(y.data()))).ok() ? 0 : 1;
+      for (uint32_t at = 0; at < row; ++at)
+        wrong += test::error_in_ulps(y[at], reference(x[at])) <= bound ? 0 : 1;
+      return wrong;
+    });
+  });
+}

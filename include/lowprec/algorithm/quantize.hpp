@@ -37,7 +37,7 @@ constexpr status check_blocks(uint64_t count, Values& values, Scales& scales, in
 template <class Launcher, class Storage, class To>
 status dequantize(const Launcher& launcher, status checked, const Storage& storage, To& to) {
   if (!checked.ok()) return checked;
-  return launcher.run(fuse({to.size()}, copy_rule{}, reading(storage), writing(to.data())));
+  return launcher.run(fuse({to.size()}, copy_rule{}, reading(storage), writing(span(to).data())));
 }
 
 template <class T>
@@ -81,7 +81,7 @@ status quantize(const Launcher& launcher, const From& from, Values&& values,
   if (const status refused = check_values(range.size, values); !refused.ok()) return refused;
   return reduce_each(launcher, from, amax, [&](size_t /*position*/) {
     return fuse(range, copy_rule{}, reading_floats(source),
-                writing(scaled<item_of<Values>, storage_mode<Mode>>{values.data(), scale}),
+                writing(scaled<item_of<Values>, storage_mode<Mode>>{span(values).data(), scale}),
                 reducing(amax.total));
   });
 }
@@ -97,7 +97,7 @@ status quantize_current(const Launcher& launcher, const From& from, Values&& val
                 "lowprec: shards need one scale; all-reduce their amax, fit it, and call quantize");
   const auto pass =
       fuse(extent_of(source, address_in(mode)), copy_rule{}, reading_floats(source),
-           writing(scaled<item_of<Values>, storage_mode<Mode>>{values.data(), scale}));
+           writing(scaled<item_of<Values>, storage_mode<Mode>>{span(values).data(), scale}));
   status result =
       scale == nullptr ? status("scale is a null pointer") : check_values(pass.range.size, values);
   if (result.ok())
@@ -131,7 +131,7 @@ template <class Launcher, class Values, class To>
 status dequantize(const Launcher& launcher, const Values& values, const tensor_scale* scale,
                   To&& to) {
   return detail::dequantize(launcher, detail::check_values(to.size(), values),
-                            scaled<const detail::item_of<Values>>{values.data(), scale}, to);
+                            scaled<const detail::item_of<Values>>{span(values).data(), scale}, to);
 }
 
 /// Writes MXFP8, MXFP6 or MXFP4, by the type of `values`, and an `e8m0` for each 32 elements.
@@ -146,7 +146,7 @@ status quantize_mx(const Launcher& launcher, const From& from, Values&& values, 
   const status checked = check_blocks(range.size, values, scales, storage::granule);
   if (!checked.ok()) return checked;
   return launcher.run(fuse(range, copy_rule{}, reading_floats(source),
-                           writing(storage{values.data(), scales.data()})));
+                           writing(storage{span(values).data(), scales.data()})));
 }
 
 /// Reads an MX array; `to` gives its length.
@@ -156,7 +156,7 @@ status dequantize_mx(const Launcher& launcher, const Values& values, span<const 
   using storage = mx<const detail::item_of<Values>>;
   return detail::dequantize(launcher,
                             detail::check_blocks(to.size(), values, scales, storage::granule),
-                            storage{values.data(), scales.data()}, to);
+                            storage{span(values).data(), scales.data()}, to);
 }
 
 /// Sets NVFP4's tensor scale from the result of amax(), all-reduced if the tensor is sharded.
@@ -177,7 +177,7 @@ status quantize_nvfp4(const Launcher& launcher, const From& from, Values&& value
   const status checked = check_blocks(range.size, values, scales, storage::granule);
   if (!checked.ok()) return checked;
   return launcher.run(fuse(range, copy_rule{}, reading_floats(source),
-                           writing(storage{values.data(), scales.data(), tensor_scale})));
+                           writing(storage{span(values).data(), scales.data(), tensor_scale})));
 }
 
 /// Reads an NVFP4 array; `to` gives its length.
@@ -187,7 +187,7 @@ status dequantize_nvfp4(const Launcher& launcher, const Values& values, span<con
   using storage = nvfp4<const detail::item_of<Values>>;
   return detail::dequantize(launcher,
                             detail::check_blocks(to.size(), values, scales, storage::granule),
-                            storage{values.data(), scales.data(), tensor_scale}, to);
+                            storage{span(values).data(), scales.data(), tensor_scale}, to);
 }
 
 }  // namespace lowprec

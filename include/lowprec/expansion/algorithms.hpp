@@ -16,7 +16,7 @@ LOWPREC_INLINE constexpr terms<T, 2> fast_pair(T high, T low) {
 }
 
 template <class T, int N, int M>
-LOWPREC_HOST_DEVICE constexpr terms<T, N> add_terms(const terms<T, N>& x, const terms<T, M>& y) {
+LOWPREC_INLINE constexpr terms<T, N> add_terms(const terms<T, N>& x, const terms<T, M>& y) {
   if constexpr (N == 2 && M == 1) {  // DWPlusFP
     const with_error<T> sum = two_sum(x.at[0], y.at[0]);
     return fast_pair(sum.value, compute<op::add>(x.at[1], sum.error));
@@ -55,8 +55,7 @@ LOWPREC_HOST_DEVICE constexpr terms<T, N + 1> long_product(const terms<T, N>& x,
 }
 
 template <class T, int N, int M>
-LOWPREC_HOST_DEVICE constexpr terms<T, N> multiply_terms(const terms<T, N>& x,
-                                                         const terms<T, M>& y) {
+LOWPREC_INLINE constexpr terms<T, N> multiply_terms(const terms<T, N>& x, const terms<T, M>& y) {
   if constexpr (N == 2) {
     const with_error<T> top = unchecked_two_prod(x.at[0], y.at[0]);
     if constexpr (M == 1) {  // DWTimesFP3
@@ -79,7 +78,7 @@ LOWPREC_HOST_DEVICE constexpr terms<T, N> remainder_after(const terms<T, N>& x,
 }
 
 template <class T, int N, int M>
-LOWPREC_HOST_DEVICE constexpr terms<T, N> divide_terms(const terms<T, N>& x, const terms<T, M>& y) {
+LOWPREC_INLINE constexpr terms<T, N> divide_terms(const terms<T, N>& x, const terms<T, M>& y) {
   const auto digit_of = [&y](T rest) { return compute<op::divide>(rest, y.at[0]); };
   if constexpr (N == 2 && M == 1) {  // DWDivFP3, with its exact remainder taken by one fma
     const T digit = digit_of(x.at[0]);
@@ -143,7 +142,7 @@ LOWPREC_INLINE constexpr terms<T, N> scaled_terms(terms<T, N> x, double factor) 
 /// `x Op y` for any operands. The algorithms above would turn an infinity into NaN, and may
 /// overflow on the way to a finite result; such a case is done again at half the size.
 template <op Op, class T, int N, int M>
-LOWPREC_HOST_DEVICE constexpr terms<T, N> operate(const terms<T, N>& x, const terms<T, M>& y) {
+LOWPREC_DETAIL_OUT_OF_LINE constexpr terms<T, N> operate_carefully(terms<T, N> x, terms<T, M> y) {
   const T heads = compute<Op>(x.at[0], y.at[0]);
   const bool zero =
       Op == op::add ? is_zero(x.at[0]) && is_zero(y.at[0]) : is_zero(heads) || is_zero(y.at[0]);
@@ -154,6 +153,30 @@ LOWPREC_HOST_DEVICE constexpr terms<T, N> operate(const terms<T, N>& x, const te
   if (!is_finite(result.at[0])) return only<N>(heads);
   result = scaled_terms(result, 2);
   return is_finite(result.at[0]) ? result : only<N>(result.at[0]);
+}
+
+/// The same, on scalars or vectors. Each case that needs care leaves a pair's head zero or not
+/// finite, so one test after the arithmetic finds them all.
+template <op Op, class T, int N, int M>
+LOWPREC_INLINE constexpr terms<T, N> operate(const terms<T, N>& x, const terms<T, M>& y) {
+  // A format without NaN hides a division by zero, and a constant expression may not overflow.
+  if constexpr (N == 2 && layout_of<element_of<T>>::has_nan) {
+    if (!__builtin_is_constant_evaluated()) {
+      const terms<T, N> result = finite_operation<Op>(x, y);
+      const bool is_rare = any_extreme<true>(result.at[0]) ||
+                           (Op == op::divide && any_extreme<true>(compute<Op>(x.at[0], y.at[0])));
+      if (!__builtin_expect(is_rare, false)) return result;
+    }
+  }
+  if constexpr (is_vec<T>) {
+    terms<T, N> result{};
+    LOWPREC_DETAIL_UNROLL
+    for (int lane = 0; lane < T::size; ++lane)
+      set_lane(result, lane, operate_carefully<Op>(lane_of(x, lane), lane_of(y, lane)));
+    return result;
+  } else {
+    return operate_carefully<Op>(x, y);
+  }
 }
 
 /// A comparison of the exact values: the same value can be split in more than one way.

@@ -21,6 +21,9 @@ LOWPREC_INLINE T if_finite(const T& test, const T& x, const T& otherwise) {
 /// Fast2Sum of a leading result and its correction.
 template <class T>
 LOWPREC_INLINE expansion<T> corrected(const T& leading, const T& correction) {
+  const with_error<T> usual = unchecked_fast_two_sum(leading, correction);
+  if (!__builtin_expect(any_extreme<false>(usual.value), false))
+    return expansion<T>::from_components(usual.value, usual.error);
   const with_error<T> sum = unchecked_fast_two_sum(leading, if_finite(leading, correction, T{}));
   return expansion<T>::from_components(sum.value, if_finite(sum.value, sum.error, T{}));
 }

@@ -40,6 +40,19 @@ LOWPREC_INLINE constexpr terms<T, N> negated(terms<T, N> x) {
   return x;
 }
 
+/// One lane of terms that are vectors.
+template <class T, int N>
+LOWPREC_INLINE terms<element_of<T>, N> lane_of(const terms<T, N>& x, int lane) {
+  terms<element_of<T>, N> result{};
+  for (int i = 0; i < N; ++i) result.at[i] = x.at[i][lane];
+  return result;
+}
+
+template <class T, int N>
+LOWPREC_INLINE void set_lane(terms<T, N>& x, int lane, const terms<element_of<T>, N>& value) {
+  for (int i = 0; i < N; ++i) x.at[i].set(lane, value.at[i]);
+}
+
 /// Rewrites the terms, keeping their exact sum, until adding any to the one before it changes
 /// nothing. Zeros sink to the end. Terms that are nearly in order take two or three sweeps.
 template <class T, int N>
@@ -90,7 +103,9 @@ template <class T, int N, int M>
 LOWPREC_HOST_DEVICE constexpr terms<T, N> peeled(terms<double, M> rest) {
   terms<T, N> result{};
   for (int i = 0; i < N; ++i) {
-    result.at[i] = cast<T>(same<T, double> ? rest.at[0] : sum_to_odd(rest.at[0], rest.at[1]));
+    const bool is_whole =
+        same<T, double> || is_zero(rest.at[1]);  // A sum would lose a zero's sign.
+    result.at[i] = cast<T>(is_whole ? rest.at[0] : sum_to_odd(rest.at[0], rest.at[1]));
     if (!is_finite(result.at[i])) break;
     rest.at[0] = exact::subtract(rest.at[0], cast<double>(result.at[i]));
     rest = distilled(rest);
@@ -136,6 +151,48 @@ LOWPREC_HOST_DEVICE constexpr To rounded_total(const terms<T, N>& x) {
     return exact::add(head, tail);
   } else {
     return cast<To>(sum_to_odd(head, tail));
+  }
+}
+
+/// Scalar terms as those of `T`, which may be a vector.
+template <class T, int N>
+LOWPREC_INLINE constexpr terms<T, N> in_each_lane(const terms<element_of<T>, N>& x) {
+  terms<T, N> result{};
+  for (int i = 0; i < N; ++i) result.at[i] = x.at[i];
+  return result;
+}
+
+template <class T, int N, class Lanes>
+LOWPREC_INLINE terms<T, N> components_of_lanes(const Lanes& x) {
+  static_assert(Lanes::size == T::size, "lowprec: the vector has another number of lanes");
+  using from = element_of<Lanes>;
+  terms<T, N> result{};
+  if constexpr (sizeof(element_of<T>) <= 2 && (same<from, float> || is_basic_float<from>)) {
+    auto rest = cast<float>(x);
+    for (int i = 0; i < N; ++i) {
+      result.at[i] = cast<element_of<T>>(rest);
+      rest = select(isfinite(result.at[i]), rest - cast<float>(result.at[i]), 0.0F);
+    }
+  } else {
+    LOWPREC_DETAIL_UNROLL
+    for (int lane = 0; lane < T::size; ++lane)
+      set_lane(result, lane, components_of<element_of<T>, N>(x[lane]));
+  }
+  return result;
+}
+
+template <class To, class T, int N>
+LOWPREC_INLINE auto rounded_totals(const terms<T, N>& x) {
+  if constexpr (same<To, float> && N == 2 && sizeof(element_of<T>) <= 4) {
+    const auto head = cast<float>(x.at[0]);
+    const auto tail = cast<float>(x.at[1]);
+    return select(where_less(float_magnitudes(tail), {1U}), head, head + tail);
+  } else {
+    typename T::template rebind<To> result{};
+    LOWPREC_DETAIL_UNROLL
+    for (int lane = 0; lane < T::size; ++lane)
+      result.set(lane, rounded_total<To>(lane_of(x, lane)));
+    return result;
   }
 }
 

@@ -73,10 +73,12 @@ LOWPREC_INLINE by_magnitude<vec<T, N, Backend>> order_by_magnitude(const vec<T, 
     for (int pair = 0; pair < N / 2; ++pair) {
       const uint32_t left = packed_pair(a, pair);
       const uint32_t right = packed_pair(b, pair);
-      const uint32_t borrows = ~((left | 0x80008000U) - (right & 0x7FFF7FFFU)) & 0x80008000U;
-      const uint32_t swap = (left ^ right) & (borrows >> 15) * 0xFFFFU;
-      set_packed_pair(ordered.greater, pair, left ^ swap);
-      set_packed_pair(ordered.lesser, pair, right ^ swap);
+      uint32_t keep = (left | 0x80008000U) - (right & 0x7FFF7FFFU);
+#if LOWPREC_DETAIL_GPU
+      asm("prmt.b32 %0, %0, 0, 0xBB99;" : "+r"(keep));  // Fills each half with its top bit.
+#endif
+      set_packed_pair(ordered.greater, pair, (left & keep) | (right & ~keep));
+      set_packed_pair(ordered.lesser, pair, (right & keep) | (left & ~keep));
     }
     return ordered;
   } else {
@@ -93,6 +95,33 @@ LOWPREC_INLINE constexpr bool is_finite(T x) {
 template <class T>
 LOWPREC_INLINE constexpr bool is_zero(T x) {
   return magnitude_of(widen(x)) == 0;
+}
+
+/// Whether a scalar, or any lane of a vector, is not finite; or with `OrZero`, is zero.
+template <bool OrZero, class T>
+LOWPREC_INLINE constexpr bool any_extreme(const T& x) {
+  using element = element_of<T>;
+  if constexpr (!is_vec<T>) {
+    if constexpr (is_basic_float<T> && layout_of<T>::has_infinity) {
+      return magnitude_code(x) - OrZero >= layout_of<T>::infinity_code - OrZero;
+    } else {
+      return !is_finite(x) || (OrZero && is_zero(x));
+    }
+  } else if constexpr (ptx_computes<op::add, format_of<element>> && T::size % 2 == 0) {
+    // Both halves at once: each sum reaches a half's top bit from one magnitude up.
+    constexpr uint32_t to_top = (0x8000U - layout_of<element>::infinity_code) * 0x10001U;
+    uint32_t found = 0;
+    LOWPREC_DETAIL_UNROLL
+    for (int pair = 0; pair < T::size / 2; ++pair) {
+      const uint32_t magnitudes = packed_pair(x, pair) & 0x7FFF7FFFU;
+      found |= (magnitudes + to_top) | (OrZero ? ~(magnitudes + 0x7FFF7FFFU) : 0U);
+    }
+    return (found & 0x80008000U) != 0;
+  } else if constexpr (OrZero) {
+    return any((!isfinite(x)) | where_less(float_magnitudes(x), {1U}));
+  } else {
+    return any(!isfinite(x));
+  }
 }
 
 /// The exponent of the lowest set bit of a finite number that is not zero.

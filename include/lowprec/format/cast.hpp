@@ -102,6 +102,11 @@ LOWPREC_INLINE constexpr auto code_of(Source x, const Mode& mode) {
     if (!__builtin_is_constant_evaluated()) {
       return static_cast<storage>(ptx_encode_pair<Format, Mode, Overflow>(x, 0.0F));
     }
+  } else if constexpr (ptx_rounds_by_noise<Format, Mode> && same<Format, formats::bf16> &&
+                       same<Source, float>) {
+    if (!__builtin_is_constant_evaluated()) {
+      return static_cast<storage>(ptx_encode_noisy_pair<Format, Overflow>({x, 0.0F}, mode, mode));
+    }
   }
   if constexpr (layout<Format>::is_scale) {
     return static_cast<storage>(encode_scale<Format, Overflow>(word_of(as_double_bits(x)), mode));

@@ -44,6 +44,13 @@ inline constexpr bool ptx_helps_noise<Format, random_bits<Word, Bits>, in_range_
     Bits <= 16 && (same<Format, formats::bf16> || same<Format, formats::e4m3> ||
                    same<Format, formats::e5m2> || same<Format, formats::e2m1>);
 
+/// Whether ptx_encode_noisy_pair() takes the case. It adds the top bits of the noise to those that
+/// it discards, as `encode` does; but it has only 13 for fp16, which are too few for a subnormal
+/// result. The forms for narrower formats share noise between lanes.
+template <class Format, class Mode>
+inline constexpr bool ptx_rounds_by_noise =
+    LOWPREC_DETAIL_GPU_STOCHASTIC == 1 && is_16_bit_builtin<Format>&& is_stochastic<Mode>;
+
 struct float_pair {
   float low;
   float high;
@@ -57,6 +64,8 @@ template <class Format>
 LOWPREC_INLINE float_pair ptx_decode_pair(uint32_t codes);
 template <class Format, int Bits>
 LOWPREC_INLINE uint32_t ptx_code_on_top(float x, uint32_t noise_pair, int half);
+template <class Format, class Overflow, class Mode>
+LOWPREC_INLINE uint32_t ptx_encode_noisy_pair(float_pair x, const Mode& low, const Mode& high);
 
 #if LOWPREC_DETAIL_GPU
 
@@ -101,6 +110,32 @@ LOWPREC_INLINE uint32_t ptx_encode_16_bit_pair(float low, float high) {
     LOWPREC_DETAIL_CVT(".rz")
   } else {
     LOWPREC_DETAIL_CVT(".rz.satfinite")
+  }
+  return codes;
+}
+
+#undef LOWPREC_DETAIL_CVT
+#define LOWPREC_DETAIL_CVT(type)                        \
+  if constexpr (same<Overflow, saturate_t>) {           \
+    asm("cvt.rs.satfinite." type ".f32 %0, %1, %2, %3;" \
+        : "=r"(codes)                                   \
+        : "f"(x.high), "f"(x.low), "r"(noise));         \
+  } else {                                              \
+    asm("cvt.rs." type ".f32 %0, %1, %2, %3;"           \
+        : "=r"(codes)                                   \
+        : "f"(x.high), "f"(x.low), "r"(noise));         \
+  }
+
+template <class Format, class Overflow, class Mode>
+LOWPREC_INLINE uint32_t ptx_encode_noisy_pair(float_pair x, const Mode& low, const Mode& high) {
+  constexpr int unused = 32 - (23 - Format::mantissa_bits);
+  const uint32_t noise =
+      full_noise<uint32_t>(low) >> unused | full_noise<uint32_t>(high) >> unused << 16;
+  uint32_t codes;
+  if constexpr (same<Format, formats::fp16>) {
+    LOWPREC_DETAIL_CVT("f16x2")
+  } else {
+    LOWPREC_DETAIL_CVT("bf16x2")
   }
   return codes;
 }

@@ -27,11 +27,11 @@ class basic_float {
   basic_float() = default;
 
   /// Rounds any number to nearest, ties to even.
-  template <class T, detail::require<detail::is_number<T> && !detail::widens<T, basic_float>> = 0>
+  template <class T, detail::require<detail::is_number<T> && !detail::becomes<T, basic_float>> = 0>
   LOWPREC_INLINE constexpr explicit basic_float(T x) : bits_(cast<basic_float>(x).bits_) {}
 
-  /// Widening that loses nothing is implicit.
-  template <class T, detail::require<detail::widens<T, basic_float>> = 0>
+  /// Widening that loses nothing is implicit, and so is taking CUDA's type for the same format.
+  template <class T, detail::require<detail::becomes<T, basic_float>> = 0>
   LOWPREC_INLINE constexpr basic_float(T x) : bits_(cast<basic_float>(x).bits_) {}
 
   /// The value with this code. Bits above the format's width are ignored.

@@ -113,6 +113,10 @@ inline constexpr bool twin_widens<basic_float<From>, basic_float<To>> = format_f
 template <class From, class To>
 inline constexpr bool widens = twin_widens<twin_t<From>, twin_t<To>>;
 
+/// Whether `From` converts to the lowprec type `To` without being asked.
+template <class From, class To>
+inline constexpr bool becomes = widens<From, To> || same<native_t<From>, To>;
+
 }  // namespace detail
 }  // namespace lowprec
 

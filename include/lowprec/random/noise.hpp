@@ -29,6 +29,19 @@ LOWPREC_INLINE constexpr philox_block noise_counter(const noise_address& address
            address.step, address.stream}};
 }
 
+template <int Draw>
+LOWPREC_INLINE constexpr philox_block noise_block(const noise_address& address, uint64_t group) {
+  return philox<noise_rounds>(noise_counter<Draw>(address, group), address.seed);
+}
+
+/// An element's part of its group's block. Selecting, not indexing, keeps that in a GPU's
+/// registers.
+LOWPREC_INLINE constexpr uint32_t field_of(const philox_block& block, uint64_t index) {
+  const uint32_t even = (index & 4U) == 0 ? block.words[0] : block.words[2];
+  const uint32_t odd = (index & 4U) == 0 ? block.words[1] : block.words[3];
+  return ((index & 2U) == 0 ? even : odd) >> (index % 2 * 16) & 0xFFFFU;
+}
+
 }  // namespace detail
 
 /// The noise of the element with this global index: a rounding mode for `cast`. Each element has
@@ -36,12 +49,7 @@ LOWPREC_INLINE constexpr philox_block noise_counter(const noise_address& address
 template <int Draw = 0>
 LOWPREC_INLINE constexpr random_bits<uint32_t, 16> noise_at(const noise_address& address,
                                                             uint64_t index) {
-  const philox_block block =
-      philox<detail::noise_rounds>(detail::noise_counter<Draw>(address, index / 8), address.seed);
-  // Selecting, not indexing, keeps the block in a GPU's registers.
-  const uint32_t even = (index & 4U) == 0 ? block.words[0] : block.words[2];
-  const uint32_t odd = (index & 4U) == 0 ? block.words[1] : block.words[3];
-  return {((index & 2U) == 0 ? even : odd) >> (index % 2 * 16) & 0xFFFFU};
+  return {detail::field_of(detail::noise_block<Draw>(address, index / 8), index)};
 }
 
 /// The noise of `N` adjacent elements: a rounding mode for `cast` on a vector. If `N` is a multiple
@@ -62,8 +70,7 @@ LOWPREC_INLINE random_bits<vec<uint32_t, N, Backend>, 16> noise_lanes(const nois
     for (int lane = 0; lane < N; lane += N % 8 == 0 ? 8 : 1) {
       if constexpr (N % 8 == 0) {
         const uint64_t group = index / 8 + static_cast<uint64_t>(lane / 8);
-        const philox_block block =
-            philox<noise_rounds>(noise_counter<Draw>(address, group), address.seed);
+        const philox_block block = noise_block<Draw>(address, group);
         LOWPREC_DETAIL_UNROLL
         for (int at = 0; at < 8; ++at)
           fields[lane + at] = block.words[at / 2] >> (at % 2 * 16) & 0xFFFFU;

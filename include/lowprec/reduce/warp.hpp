@@ -3,7 +3,7 @@
 /// pairs, and so on: the order that the CPU launcher follows too.
 #pragma once
 
-#include <lowprec/exact/operations.hpp>
+#include <lowprec/vec/reduce.hpp>
 
 namespace lowprec {
 
@@ -16,25 +16,75 @@ struct exact_plus {
   }
 };
 
+namespace detail {
+
+struct larger_word {
+  template <class Word>
+  LOWPREC_INLINE Word operator()(Word a, Word b) const {
+    return larger(a, b);
+  }
+};
+
+struct word_sum {
+  LOWPREC_INLINE uint32_t operator()(uint32_t a, uint32_t b) const { return a + b; }
+};
+
+template <class T>
+LOWPREC_INLINE auto as_lanes(const T& x) {
+  if constexpr (is_vec<T>) {
+    return x;
+  } else {
+    return vec<total_of<T>, 1>(cast<total_of<T>>(x));
+  }
+}
+
+}  // namespace detail
+
 #if LOWPREC_DETAIL_CUDA
 
+namespace detail {
+
+/// `value`, with each 32 bits of it passed through `exchange`.
+template <class T, class Exchange>
+__device__ __forceinline__ T with_each_word(T value, const Exchange& exchange) {
+  uint32_t words[(sizeof(T) + 3) / 4] = {};
+  LOWPREC_DETAIL_MEMCPY(words, &value, sizeof(T));
+#pragma unroll
+  for (uint32_t& word : words) word = exchange(word);
+  LOWPREC_DETAIL_MEMCPY(static_cast<void*>(&value), words, sizeof(T));
+  return value;
+}
+
+}  // namespace detail
+
 /// Combines `value` over each aligned group of `Lanes` lanes, and gives every lane its group's
-/// result. The whole warp must call it, and `combine` must be commutative.
+/// result. All the lanes in `mask`, which holds whole groups, must call it, and `combine` must be
+/// commutative.
 template <int Lanes = 32, class T, class Combine>
-__device__ __forceinline__ T warp_reduce(T value, const Combine& combine) {
+__device__ __forceinline__ T warp_reduce(T value, const Combine& combine, unsigned mask = ~0U) {
   static_assert(Lanes >= 1 && Lanes <= 32 && (Lanes & (Lanes - 1)) == 0,
                 "lowprec: a group is a power of two of at most 32 lanes");
 #pragma unroll
   for (int distance = 1; distance < Lanes; distance *= 2) {
-    uint32_t words[(sizeof(T) + 3) / 4] = {};
-    LOWPREC_DETAIL_MEMCPY(words, &value, sizeof(T));
-#pragma unroll
-    for (uint32_t& word : words) word = __shfl_xor_sync(0xFFFFFFFFU, word, distance);
-    T other = value;
-    LOWPREC_DETAIL_MEMCPY(static_cast<void*>(&other), words, sizeof(T));
+    T other = detail::with_each_word(
+        value, [=](uint32_t word) { return ::__shfl_xor_sync(mask, word, distance); });
     value = combine(value, other);
   }
   return value;
+}
+
+/// reduce_sum() of the scalars or vectors of a group of `Lanes` threads, as if they were one
+/// vector.
+template <int Lanes = 32, class T>
+__device__ __forceinline__ auto warp_reduce_sum(const T& x, unsigned mask = ~0U) {
+  return warp_reduce<Lanes>(reduce_sum(detail::as_lanes(x)), exact_plus{}, mask);
+}
+
+/// reduce_amax(), likewise.
+template <int Lanes = 32, class T>
+__device__ __forceinline__ auto warp_reduce_amax(const T& x, unsigned mask = ~0U) {
+  using namespace detail;
+  return float_of(warp_reduce<Lanes>(word_of(reduce_amax(as_lanes(x))), larger_word{}, mask));
 }
 
 /// Combines `value` over a one-dimensional block of `Threads` threads, a power of two from 32 to
@@ -81,14 +131,6 @@ LOWPREC_INLINE bool leads_warp() {
   return true;
 #endif
 }
-
-struct larger_word {
-  LOWPREC_INLINE uint32_t operator()(uint32_t a, uint32_t b) const { return larger(a, b); }
-};
-
-struct word_sum {
-  LOWPREC_INLINE uint32_t operator()(uint32_t a, uint32_t b) const { return a + b; }
-};
 
 }  // namespace detail
 }  // namespace lowprec

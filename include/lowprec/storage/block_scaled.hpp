@@ -3,7 +3,7 @@
 /// its block a NaN scale, so that all of it reads as NaN.
 #pragma once
 
-#include <lowprec/scaling/block_scale.hpp>
+#include <lowprec/scaling/quantize_lanes.hpp>
 #include <lowprec/storage/blocks.hpp>
 
 namespace lowprec {
@@ -49,7 +49,7 @@ struct mx {
       blocks::store_scale(tile, block, scales, power);
       all_finite &= exact::isfinite(amax[block]);
       scale[block] = cast<float>(power);
-      reciprocal[block] = float_of((254U - power.bits()) << 23);
+      reciprocal[block] = reciprocal_of(power);
     }
     auto scaled = x * blocks::spread(reciprocal);
     if constexpr (KeepPositive) {
@@ -98,8 +98,7 @@ struct nvfp4 {
   LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
     using namespace detail;
     using blocks = blocks_of<granule, Tile>;
-    using scale_mode = stdx::conditional_t<is_stochastic<decltype(tile.rounding(Mode{}))>,
-                                           toward_positive_t, nearest_even_t>;
+    using scale_mode = nvfp4_scale_mode<decltype(tile.rounding(Mode{}))>;
     const float outer = *tensor_scale;
     auto scale = blocks::largest_magnitudes(tile, x);
     auto divisor = scale;
@@ -109,9 +108,9 @@ struct nvfp4 {
       const fp8_e4m3 inner = nvfp4_block_scale(scale[block], outer, scale_mode{});
       blocks::store_scale(tile, block, scales, inner);
       scale[block] = cast<float>(inner);
-      // A zero scale stores zeros, without the long way that a GPU divides by infinity.
-      divisor[block] = inner.bits() == 0 ? 1.0F : exact::multiply(scale[block], outer);
-      kept[block] = inner.bits() == 0 ? 0.0F : 1.0F;
+      const nvfp4_factors factors(inner, outer);
+      divisor[block] = factors.divisor;
+      kept[block] = factors.kept;
     }
     return store_rounded<Mode, saturate_t>(tile, values,
                                            x * blocks::spread(kept) / blocks::spread(divisor)) *

@@ -6,7 +6,8 @@
 #include <lowprec/reduce/warp.hpp>
 #include <lowprec/storage/plain.hpp>
 
-namespace lowprec::detail {
+namespace lowprec {
+namespace detail {
 
 template <int Block, class Tile>
 struct blocks_of {
@@ -20,11 +21,7 @@ struct blocks_of {
 
   LOWPREC_INLINE static vec<float, count> largest_magnitudes(const Tile& tile,
                                                              const typename Tile::floats& x) {
-    assert((gpu_arch > 0 || lanes == Block) && "lowprec: on the host a tile holds whole blocks");
-    assert(is_in_place(tile) &&
-           "lowprec: a block storage needs tiles that start at a multiple of their size, and that "
-           "follow one another from each GPU thread to the next");
-    const auto present = tile.existing(x);
+    const auto present = lanes_of(tile, x);
     vec<float, count> result;
     LOWPREC_DETAIL_UNROLL
     for (int block = 0; block < count; ++block) {
@@ -34,14 +31,23 @@ struct blocks_of {
     return result;
   }
 
+  LOWPREC_INLINE static vec<float, count> sums(const Tile& tile, const typename Tile::floats& x) {
+    const auto present = lanes_of(tile, x);
+    vec<float, count> result;
+    LOWPREC_DETAIL_UNROLL
+    for (int block = 0; block < count; ++block)
+      result[block] =
+          across_lanes<Block / lanes>(sum_in<lanes>(present, block * lanes), exact_plus{});
+    return result;
+  }
+
   /// Each block's value in each of its lanes.
   LOWPREC_INLINE static typename Tile::floats spread(const vec<float, count>& values) {
     if constexpr (count == 1) {
       return values[0];
     } else {
       typename Tile::floats result;
-      if constexpr (is_simd<backend>) {
-        static_assert(count == 2);
+      if constexpr (fills_registers<backend, lanes> && count == 2) {
         for_each_register<leaf::broadcast, backend, lanes, backend::width>(result.data(),
                                                                            word_of(values[0]));
         for_each_register<leaf::broadcast, backend, lanes, backend::width>(result.data() + lanes,
@@ -72,6 +78,14 @@ struct blocks_of {
   }
 
  private:
+  LOWPREC_INLINE static auto lanes_of(const Tile& tile, const typename Tile::floats& x) {
+    assert((gpu_arch > 0 || lanes == Block) && "lowprec: on the host a tile holds whole blocks");
+    assert(is_in_place(tile) &&
+           "lowprec: a block storage needs tiles that start at a multiple of their size, and that "
+           "follow one another from each GPU thread to the next");
+    return tile.existing(x);
+  }
+
   /// Whether the threads that share a scale hold one block between them, from its start.
   LOWPREC_INLINE static bool is_in_place(const Tile& tile) {
     const bool exists = tile.has(0);
@@ -92,4 +106,50 @@ struct blocks_of {
 template <class Item, class Scale>
 using scale_beside = stdx::conditional_t<stdx::is_const_v<Item>, const Scale, Scale>;
 
-}  // namespace lowprec::detail
+}  // namespace detail
+
+/// \name Blocks, for a storage of your own
+/// A block is `Block` adjacent elements, a power of two that the storage gives as its `granule`.
+/// Each function takes or gives a block's value in every one of its lanes, and gives the same bits
+/// on every launcher. On a GPU, a whole warp must call any but load_block_scales() together.
+/// @{
+
+/// The largest magnitude of each block, or NaN if it has one.
+template <int Block, class Tile>
+LOWPREC_INLINE typename Tile::floats block_amax(const Tile& tile, const typename Tile::floats& x) {
+  using blocks = detail::blocks_of<Block, Tile>;
+  return blocks::spread(blocks::largest_magnitudes(tile, x));
+}
+
+/// The sum of each block, in the order of reduce_sum().
+template <int Block, class Tile>
+LOWPREC_INLINE typename Tile::floats block_sum(const Tile& tile, const typename Tile::floats& x) {
+  using blocks = detail::blocks_of<Block, Tile>;
+  return blocks::spread(blocks::sums(tile, x));
+}
+
+/// Reads an array that has one item for each block.
+template <int Block, class Tile, class Scale>
+LOWPREC_INLINE typename Tile::floats load_block_scales(const Tile& tile, const Scale* scales) {
+  using blocks = detail::blocks_of<Block, Tile>;
+  return blocks::spread(blocks::load_scales(tile, scales));
+}
+
+/// Rounds each block's value into such an array, and returns the values as stored.
+template <int Block, class Mode = nearest_even_t, class Tile, class Scale>
+LOWPREC_INLINE typename Tile::floats store_block_scales(const Tile& tile, Scale* scales,
+                                                        const typename Tile::floats& x) {
+  using blocks = detail::blocks_of<Block, Tile>;
+  vec<float, blocks::count> stored;
+  LOWPREC_DETAIL_UNROLL
+  for (int block = 0; block < blocks::count; ++block) {
+    const auto scale = cast<Scale>(x[block * blocks::lanes], Mode{});
+    blocks::store_scale(tile, block, scales, scale);
+    stored[block] = cast<float>(scale);
+  }
+  return blocks::spread(stored);
+}
+
+/// @}
+
+}  // namespace lowprec

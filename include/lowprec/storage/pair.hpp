@@ -44,7 +44,7 @@ struct pair {
     const auto value = load(tile);
     const auto rest = cast<float>(tile.load(tail));
     const auto fits = abs(rest) <= abs(value - cast<float>(cast<Item>(value)));
-    detail::store_rounded(tile, tail, select(fits, rest, 0));
+    store_rounded(tile, tail, select(fits, rest, 0));
   }
 };
 

@@ -29,9 +29,13 @@ inline constexpr int granule_of = stored_bits<Item> == 4 ? 2 : 1;
 template <class Item>
 inline constexpr bool holds_bf16 = same<element_of<Item>, bf16>;
 
-/// Rounds floats into an array of any real type, and returns them as stored.
+}  // namespace detail
+
+/// For a storage's `store`: rounds floats into a tile of an array of any number type, and returns
+/// them as stored. `Mode` is a storage's mode, so it may be `lattice_noise<Draw>`.
 template <class Mode = nearest_even_t, class Overflow = overflow_t, class Tile, class Item>
 LOWPREC_INLINE auto store_rounded(const Tile& tile, Item* array, const typename Tile::floats& x) {
+  using namespace detail;
   using element = element_of<Item>;
   if constexpr (is_basic_float<element> && !is_scale<element>) {
     const auto result = round_floats<element, Overflow>(x, tile.rounding(Mode{}));
@@ -43,8 +47,6 @@ LOWPREC_INLINE auto store_rounded(const Tile& tile, Item* array, const typename 
     return cast<float>(result);
   }
 }
-
-}  // namespace detail
 
 /// The same storage from element `first` on, which is a multiple of its granule.
 template <class Storage>
@@ -104,7 +106,7 @@ struct plain {
   /// Rounds and writes them; returns them as stored.
   template <class Tile>
   LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
-    return detail::store_rounded<Mode, Overflow>(tile, values, x);
+    return store_rounded<Mode, Overflow>(tile, values, x);
   }
 
   /// There is nothing beside the array.
@@ -145,7 +147,7 @@ struct master_copy {
   template <class Tile>
   LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
     tile.store(master, x);
-    detail::store_rounded<Mode>(tile, copy, x);
+    store_rounded<Mode>(tile, copy, x);
     return x;
   }
 

@@ -3,7 +3,8 @@
 #pragma once
 
 #include <lowprec/random/lattice.hpp>
-#include <lowprec/vec/math.hpp>
+#include <lowprec/vec/bit_cast.hpp>
+#include <lowprec/vec/integral.hpp>
 #include <lowprec/vec/memory.hpp>
 
 namespace lowprec {

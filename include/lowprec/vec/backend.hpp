@@ -26,6 +26,14 @@ using backends::parted;
 template <class Backend>
 inline constexpr bool is_simd = !same<Backend, lanewise>;
 
+/// Whether a run of `Lanes` 32-bit lanes is whole registers of a SIMD back end.
+template <class Backend, int Lanes>
+inline constexpr bool fills_registers = Lanes % Backend::width == 0;
+template <int Lanes>
+inline constexpr bool fills_registers<lanewise, Lanes> = false;
+template <class Base, int Lanes>
+inline constexpr bool fills_registers<parted<Base>, Lanes> = Lanes % (2 * Base::width) == 0;
+
 /// Whether 32-bit lanes lie in pairs of registers, the even lanes in one and the odd in the next.
 template <class Backend>
 inline constexpr bool is_parted = false;

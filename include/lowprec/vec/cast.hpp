@@ -63,6 +63,43 @@ LOWPREC_INLINE vec<float, N, Backend> tame_nans(vec<float, N, Backend> x) {
   return x;
 }
 
+template <class To, class Overflow, int N, class Mode>
+LOWPREC_INLINE vec<To, N> ptx_round_by_noise(const vec<float, N>& x, const Mode& mode) {
+  vec<To, N> narrow{};
+  if (same<To, fp16> && __builtin_expect(any_tiny(x, word_of(0x1p-14F)), false)) {
+    LOWPREC_DETAIL_UNROLL
+    for (int lane = 0; lane < N; ++lane)
+      narrow[lane] = cast<To>(x[lane], mode_of_lane(mode, lane), Overflow{});
+  } else {
+    LOWPREC_DETAIL_UNROLL
+    for (int lane = 0; lane < N; lane += 2) {
+      set_packed_pair(
+          narrow, lane / 2,
+          ptx_encode_noisy_pair<format_of<To>, Overflow>(
+              {x[lane], x[lane + 1]}, mode_of_lane(mode, lane), mode_of_lane(mode, lane + 1)));
+    }
+  }
+  return narrow;
+}
+
+/// Integers of up to 16 bits, which a sum with this constant holds in its low bits.
+template <class T>
+inline constexpr bool is_short_integer = stdx::is_integral_v<T> && sizeof(T) <= 2 && !same<T, bool>;
+inline constexpr float integer_holder = 0x1.8p23F;
+
+template <class To, int N, class Backend>
+LOWPREC_INLINE vec<To, N, Backend> nearest_short_integers(const vec<float, N, Backend>& x) {
+  using words = words<N, Backend>;
+  constexpr uint32_t zero = word_of(integer_holder);
+  constexpr uint32_t past = 1U << stdx::numeric_limits<To>::digits;
+  // Bits order as their floats do if either is positive, so this clamps any sum.
+  const words sum = word_of(compute<op::add>(x, vec<float, N, Backend>(integer_holder)));
+  const words clamped = smaller(larger(sum, words(stdx::is_signed_v<To> ? zero - past : zero)),
+                                words(zero + past - 1));
+  const words magnitude = word_of(x) & words(~sign_bit<float>);
+  return from_fields<To, 0>(if_less(words(infinity_bits<float>), magnitude, words(0U), clamped));
+}
+
 /// Rounds floats to a lowprec type other than e8m0.
 template <class To, class Overflow = overflow_t, int N, class Backend, class Mode>
 LOWPREC_INLINE rounded<To, N, Backend> round_floats(const vec<float, N, Backend>& x,
@@ -72,7 +109,10 @@ LOWPREC_INLINE rounded<To, N, Backend> round_floats(const vec<float, N, Backend>
   constexpr bool by_leaf = converts<Backend, leaf::round_to<To>> && same<Mode, nearest_even_t> &&
                            !same<Overflow, saturate_t>;
   constexpr bool by_words = is_simd<Backend> || (gpu_pairs && is_stochastic<Mode>);
-  if constexpr (by_words && same<To, bf16> && same<Overflow, overflow_t>) {
+  if constexpr (gpu_pairs && ptx_rounds_by_noise<format, Mode>) {
+    const auto narrow = ptx_round_by_noise<To, Overflow>(x, mode);
+    return {narrow, to_floats(narrow)};
+  } else if constexpr (by_words && same<To, bf16> && same<Overflow, overflow_t>) {
     return round_floats<To, in_range_t>(tame_nans(x), mode);
   } else if constexpr (gpu_pairs && ptx_helps_noise<format, Mode, Overflow>) {
     words<N, Backend> codes;
@@ -135,6 +175,11 @@ LOWPREC_INLINE auto cast(const vec<From, N, Backend>& x, [[maybe_unused]] Mode m
     return to_floats(x);
   } else if constexpr (is_basic_float<element> && !is_scale<element> && from_floats) {
     return round_floats<element, Overflow>(cast<float>(x), mode).narrow;
+  } else if constexpr (same<element, float> && is_short_integer<From>) {
+    const auto held = float_of(word_of(x) + words<N, Backend>(word_of(integer_holder)));
+    return compute<op::subtract>(held, decltype(held)(integer_holder));
+  } else if constexpr (is_short_integer<element> && from_floats && same<Mode, nearest_even_t>) {
+    return nearest_short_integers<element>(cast<float>(x));
   } else {
     vec<element, N, Backend> result{};
     LOWPREC_DETAIL_UNROLL

@@ -174,7 +174,7 @@ namespace detail {
 template <int Lanes, int N, class Backend>
 LOWPREC_INLINE uint32_t largest_magnitude_in(const vec<float, N, Backend>& x, int first = 0) {
   uint32_t largest = 0;
-  if constexpr (is_simd<Backend>) {
+  if constexpr (fills_registers<Backend, Lanes>) {
     const auto folded =
         fold_registers<op::word_larger, Lanes, Backend>(float_magnitudes(x).data() + first);
     Backend::run(leaf::largest_word{}, 0, &largest, folded.data());

@@ -42,12 +42,14 @@ LOWPREC_INLINE void prefetch(const Item* array, int64_t index) {
   }
 }
 
-#if LOWPREC_DETAIL_GPU
+#if LOWPREC_DETAIL_CUDA
 template <size_t Bytes>
 using gpu_piece = stdx::conditional_t<
     Bytes == 16, uint4,
     stdx::conditional_t<Bytes == 8, uint2, unsigned_for<8 * static_cast<int>(Bytes)>>>;
+#endif
 
+#if LOWPREC_DETAIL_GPU
 // In a loop, the compiler can split a plain store of 16 bytes into four. It usually knows the
 // address's space, and so keeps only one of these branches.
 template <class Piece>

@@ -94,6 +94,11 @@ class vec {
     (set(lane++, static_cast<T>(values)), ...);
   }
 
+  /// From CUDA's packed type with the same bits, such as `__half2`.
+  template <class Packed, detail::require<detail::is_foreign<Packed> &&
+                                          detail::same<detail::native_t<Packed>, vec>> = 0>
+  LOWPREC_INLINE vec(const Packed& theirs) : vec(detail::copy_bits<vec>(theirs)) {}
+
   /// The vector whose lane `i` is `function(i)`.
   template <class Function>
   LOWPREC_INLINE static vec generate(const Function& function) {

@@ -1,0 +1,88 @@
+// The examples that are kernels, and lambdas as rules.
+#include <lowprec/algorithm/convert.hpp>
+
+#include "../../examples/kernels/epilogue.cuh"
+#include "../../examples/kernels/rms_norm.cuh"
+#include "../support/machine.hpp"
+
+using oracle::value_of;
+
+namespace {
+
+// Each warp reads its fragments from a matrix, in place of a product.
+template <class T, class Address>
+__global__ void finish_product(const float* product, T* matrix, size_t columns, Address address) {
+  const size_t top = 16 * size_t{blockIdx.x};
+  const size_t left = 32 * size_t{threadIdx.x / 32};
+  const unsigned lane = threadIdx.x % 32;
+  example::fragments<4> sums;
+  for (size_t at = 0; at < 16; ++at) {
+    const size_t row = top + lane / 4 + at % 4 / 2 * 8;
+    sums[at / 4][at % 4] = product[row * columns + left + at / 4 * 8 + lane % 4 * 2 + at % 2];
+  }
+  example::store_stochastically(sums, matrix, columns, top, left, address);
+}
+
+template <class T, class Address>
+void check_epilogue(Address address) {
+  constexpr size_t columns = 3 * 32 + 2;  // So that rows start inside groups, and cross a chunk.
+  constexpr size_t size = 32 * columns;
+  const auto values = test::random_values<float>(size, 1, 16);
+  std::vector<T> wanted(size);
+  test::ok(lp::convert(lp::cpu{}, values, wanted, address));
+  const test::buffer<float> product(true, values);
+  const test::buffer<T> matrix(true, std::vector<T>(size));
+  finish_product<<<2, 96>>>(product.data(), matrix.data(), columns, address);
+  const auto got = matrix.read();
+  test::tally cases;
+  for (size_t at = 0; at < size; ++at) {
+    if (at % columns >= 96) continue;
+    const double error = std::fabs(value_of(got[at]) - values[at]);
+    cases.expect(got[at].bits() == wanted[at].bits() && error < value_of(ulp(got[at])), at);
+  }
+}
+
+// [lambda]
+lp::status scale_and_add(const lp::gpu& gpu, size_t size, float a, const lp::bf16* x, lp::bf16* y) {
+  const auto rule = [a] __device__(const auto& in, auto& out) { out = fma(a, in, out); };
+  return gpu.run(lp::fuse({size}, rule, lp::reading(x), lp::updating(y)));
+}
+// [lambda]
+
+}  // namespace
+
+TEST_CASE("the epilogue example gives the bits of convert") {
+  check_epilogue<lp::bf16>(lp::lattice_address{1, 2, 3});
+  check_epilogue<lp::fp16>(lp::noise_address{1, 2, 3});
+}
+
+TEST_CASE("the RMSNorm example follows its formula") {
+  constexpr size_t rows = 3;
+  constexpr size_t columns = 512;
+  auto values = test::random_values<lp::bf16>(rows * columns, 2, 8);
+  std::fill_n(values.begin(), columns, lp::bf16{});
+  const auto gains = test::random_values<lp::bf16>(columns, 3);
+  const test::machine<lp::gpu> gpu{};
+  const auto x = gpu.array(values);
+  const auto gain = gpu.array(gains);
+  const auto bytes = gpu.zeros<lp::fp8_e4m3>(values.size());
+  const auto scales = gpu.zeros<lp::e8m0>(values.size() / 32);
+  example::rms_norm<<<2, dim3(32, 2)>>>(x.data(), gain.data(), bytes.data(), scales.data(), rows,
+                                        columns, 0x1p-10F);
+  std::vector<double> squares(rows);
+  for (size_t at = 0; at < values.size(); ++at)
+    squares[at / columns] += std::pow(value_of(values[at]), 2);
+  std::vector<double> wanted;
+  for (size_t at = 0; at < values.size(); ++at) {
+    wanted.push_back(value_of(values[at]) * value_of(gains[at % columns]) /
+                     std::sqrt(squares[at / columns] / columns + 0x1p-10));
+  }
+  test::check_mxfp8(bytes.read(), scales.read(), wanted);
+}
+
+TEST_CASE("a lambda is a rule") {
+  const test::buffer<lp::bf16> x(true, std::vector(300, lp::bf16{3}));
+  const test::buffer<lp::bf16> y(true, std::vector(300, lp::bf16{1}));
+  test::ok(scale_and_add({}, 300, 2, x.data(), y.data()));
+  CHECK(y.read() == std::vector(300, lp::bf16{7}));
+}
