@@ -35,6 +35,7 @@ def measure(program: str, paths: list[str]) -> Measurements:
             results.run_peer(name, make, SIZE, "cpu", 2)
         for name, make in peers.CASTS.items():
             results.run_peer(name, make, SIZE, "cpu", 1)
+        results.run_peer(peers.SWIGLU, peers.swiglu, SIZE, "cpu", 2)
         results.run_peer(LIST, lambda _, on: peers.lowprec_step(sizes, on), sum(sizes), "cpu", 2)
         results.run_peer(FLAT, lambda n, on: peers.lowprec_step([n], on), sum(sizes), "cpu", 2)
     others = "|".join(paths[:-1])
@@ -73,6 +74,8 @@ def report(results: Measurements, recipes: list[str], paths: list[str]) -> list[
         row("`master`", ours("master"), "stream/master/plain/2/26", "a streaming pass", 0.85),
         row("fp32 to e4m3, 1 thread", cast, "PyTorch, fp32 to e4m3", "PyTorch", 2),
         row("fp32 to e4m3, 1 thread", cast, header, "CUDA's host header", 25),
+        row("SwiGLU to bf16", f"swiglu/bf16/{best}/2/26", peers.SWIGLU, peers.SWIGLU, 1),
+        row("SwiGLU to MXFP8", f"swiglu/mxfp8/{best}/2/26", peers.SWIGLU, peers.SWIGLU, None),
         row(LIST, LIST, FLAT, FLAT, 0.9),
     ]
     lines = [f"{processor()}, {os.cpu_count()} cores, {best}; PyTorch {torch.__version__}."]
@@ -84,7 +87,8 @@ def report(results: Measurements, recipes: list[str], paths: list[str]) -> list[
             for r in recipes
         ],
     )
-    others = [*STEPS, *peers.CASTS, header, cast, LIST, FLAT, f"adamw/{recipes[-1]}/{best}/2/10x26"]
+    others = [*STEPS, *peers.CASTS, peers.SWIGLU, header, cast, LIST, FLAT]
+    others += [f"adamw/{recipes[-1]}/{best}/2/10x26"]
     lines += table(["Other", "ns an element"], [[name, results.time(name)] for name in others])
     columns = [f"{path}/1/20" for path in paths[:-1]]
     columns += [f"{best}/{case}" for case in ("1/15", "2/15", "1/20", "2/20", "1/26")]

@@ -7,6 +7,7 @@
 #include <lowprec_optim/adamw.hpp>
 #include <string>
 
+#include "../examples/kernels/swiglu.hpp"
 #include "data.hpp"
 #include "stream.hpp"
 
@@ -60,6 +61,23 @@ void cast(benchmark::State& timer, lp::cpu cpu, size_t size) {
     require(lp::convert(cpu, from, to, Options{}...));
 }
 
+template <bool Quantized>
+void swiglu(benchmark::State& timer, lp::cpu cpu, size_t size) {
+  const auto gate = values<lp::bf16>(size, 8);
+  const auto up = values<lp::bf16>(size, weight_scale);
+  array<std::conditional_t<Quantized, lp::fp8_e4m3, lp::bf16>> out(size);
+  array<lp::e8m0> scales(size / 32);
+  for ([[maybe_unused]] const auto iteration : timer) {
+    if constexpr (Quantized) {
+      require(
+          example::swiglu_to_mxfp8(cpu, size, gate.data(), up.data(), out.data(), scales.data()));
+    } else {
+      require(cpu.run(lp::fuse({size}, example::swiglu{}, lp::reading(gate.data()),
+                               lp::reading(up.data()), lp::writing(out.data()))));
+    }
+  }
+}
+
 #ifdef LOWPREC_BENCH_CUDA_HEADERS
 void cast_with_cuda_header(benchmark::State& timer, lp::cpu /*cpu*/, size_t size) {
   const auto from = values<float>(size, cast_scale);
@@ -103,6 +121,8 @@ void add_all() {
   });
   add(std::string("adamw/stochastic_fp4/") + name(resolve(best)),
       adamw<optim::recipes::stochastic_fp4<>>, {best, 2}, size_t{10} << 26, "10x26");
+  add_paths("swiglu/bf16", swiglu<false>);
+  add_paths("swiglu/mxfp8", swiglu<true>);
   add_paths("cast/e4m3", cast<lp::fp8_e4m3>);
   add_paths("cast/bf16", cast<lp::bf16>);
   add_paths("cast/bf16_stochastic", cast<lp::bf16, lp::noise_address>);

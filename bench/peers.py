@@ -89,6 +89,13 @@ def ml_dtypes_cast(size: int, device: str) -> Work:
     return lambda: import_module("numpy").copyto(target, source, casting="unsafe")
 
 
+def swiglu(size: int, device: str) -> Work:
+    """As separate operations on bf16, into memory that is already there."""
+    gate, up = (values(size, scale, torch.bfloat16, device) for scale in (8, 1))
+    out = torch.empty_like(gate)
+    return lambda: torch.ops.aten.silu.out(gate, out=out).mul_(up)
+
+
 def gpt2_sizes() -> list[int]:
     width = 768
     matrices = [3 * width, width, 4 * width, 4 * width]
@@ -115,6 +122,7 @@ STEPS: dict[str, Callable[[int, str], Work]] = {
     "optimi, Kahan AdamW": optimizer("optimi.AdamW", torch.bfloat16, kahan_sum=True),
 }
 CPU_STEPS = {"DeepSpeed, CPU Adam": optimizer("deepspeed.ops.adam.DeepSpeedCPUAdam", torch.float32)}
+SWIGLU = "PyTorch, SwiGLU on bf16"
 CASTS = {"PyTorch, fp32 to e4m3": torch_cast, "ml_dtypes, fp32 to e4m3": ml_dtypes_cast}
 
 
