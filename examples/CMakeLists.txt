@@ -5,24 +5,26 @@ find_package(ZLIB REQUIRED)
 # The slowest to compile come first.
 add_executable(train_lm
   train_lm/named_recipes.cpp train_lm/experimental_recipes.cpp train_lm/model.cpp
-  train_lm/settings.cpp train_lm/report.cpp train_lm/trainer.cpp train_lm/checkpoint.cpp
+  train_lm/orthogonalize.cpp train_lm/optimizer.cpp train_lm/settings.cpp train_lm/report.cpp
+  train_lm/trainer.cpp train_lm/checkpoint.cpp train_lm/safetensors.cpp train_lm/recipes.cpp
   train_lm/files.cpp train_lm/main.cpp)
 target_link_libraries(train_lm PRIVATE
   lowprec::optim lowprec_warnings CLI11::CLI11 Eigen3::Eigen nlohmann_json::nlohmann_json
   Threads::Threads ZLIB::ZLIB)
 target_compile_definitions(train_lm PRIVATE LOWPREC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-# Eigen picks its instructions when it is compiled, so the model alone is built for this machine.
+# Eigen picks its instructions when it is compiled, so only the products are built for this machine.
 # The optimizers are a plain -O2 build, and pick theirs when they run.
 include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-march=native LOWPREC_HAS_MARCH_NATIVE)
 if(LOWPREC_HAS_MARCH_NATIVE)
   # GCC 12 warns about its own AVX-512 intrinsics inside Eigen.
-  set_source_files_properties(train_lm/model.cpp PROPERTIES COMPILE_OPTIONS
+  set_source_files_properties(train_lm/model.cpp train_lm/orthogonalize.cpp PROPERTIES COMPILE_OPTIONS
     "-march=native;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
 endif()
 set_source_files_properties(train_lm/settings.cpp train_lm/report.cpp train_lm/files.cpp
-  train_lm/main.cpp train_lm/checkpoint.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  train_lm/main.cpp train_lm/checkpoint.cpp train_lm/safetensors.cpp train_lm/recipes.cpp
+  PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(own_rule own_rule.cpp)
 target_link_libraries(own_rule PRIVATE lowprec::lowprec lowprec_warnings)

@@ -49,9 +49,9 @@ endforeach()
 # These run on every launcher, so nvcc compiles them when it is there. The slowest come first.
 set(launcher_sources
   optim/any_recipe.cpp arrays/convert.cpp arrays/quantize.cpp optim/tensors.cpp optim/collage.cpp
-  arrays/kernel_pieces.cpp arrays/reduce.cpp optim/others.cpp arrays/storages.cpp arrays/launch.cpp optim/adamw.cpp
+  arrays/kernel_pieces.cpp arrays/reduce.cpp optim/declared.cpp optim/others.cpp arrays/storages.cpp arrays/launch.cpp optim/adamw.cpp
   arrays/thresholds.cpp arrays/packed.cpp arrays/lanes.cpp optim/layouts.cpp optim/mistakes.cpp)
-add_library(launcher_objects OBJECT ${launcher_sources} optim/fidelity.cpp support/machine.cpp)
+add_library(launcher_objects OBJECT ${launcher_sources} optim/described.cpp optim/fidelity.cpp support/machine.cpp)
 target_link_libraries(launcher_objects PUBLIC lowprec_testing lowprec_threads)
 add_executable(launcher_tests)
 target_link_libraries(launcher_tests PRIVATE launcher_objects)

@@ -9,7 +9,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy
 import pytest
+import safetensors
 
 PROGRAM = os.environ["LOWPREC_TRAIN_LM"]
 RELEASED = Path(__file__).parent / "releases/0.1.0"
@@ -55,7 +57,32 @@ def test_loss_scaling_saves_small_gradients_and_skips_an_overflow(train):
     assert unscaled["validation_loss"] > 1.1 * scaled["validation_loss"]
 
 
-@pytest.mark.parametrize("mode", [("--fp16", "--overflow-at", 5), ("--recipes", "stochastic_fp4")])
+def test_muon_trains_as_well_with_8_bit_momentum(train):
+    rows = train("--steps", 200, "--recipes", "master,split24_fp8", "--optimizer", "muon")
+    loss = rows["master"]["validation_loss"]
+    assert loss < 4.5  # Guessing gives 5.5.
+    assert rows["split24_fp8"]["validation_loss"] == pytest.approx(loss, rel=0.005)
+
+
+def test_muons_step_is_nearly_orthogonal(train, small_run):
+    def matrix_after(step):
+        train(*small_run, "master", "--optimizer", "muon", "--stop-at", step)
+        with safetensors.safe_open("saved", "numpy") as file:
+            return file.get_tensor("first_matrix.master").reshape(128, 128)
+
+    change = matrix_after(4) - matrix_after(5)
+    singular = numpy.linalg.svd(change, compute_uv=False) / (6e-4 * 0.2 * 128**0.5)
+    assert singular[0] < 1.25 and singular[63] > 0.65  # Five rounds leave them in about this range.
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [
+        ("--fp16", "--overflow-at", 5),
+        ("--recipes", "stochastic_fp4"),
+        ("--recipes", "split24_fp8", "--optimizer", "muon"),
+    ],
+)
 def test_a_resumed_run_has_the_bits_of_an_unbroken_one(train, tmp_path, mode):
     train(*mode, "--steps", 12, "--checkpoint", tmp_path / "whole")
     for stop in (1, 5, 6, 12):
@@ -111,12 +138,45 @@ def test_a_failed_write_through_a_link_leaves_the_old_checkpoint(train, small_ru
     assert [path.read_text() for path in Path().glob("*partial*")] == ["another file"]
 
 
+def arrays_in(path):
+    return dict(safetensors.deserialize(Path(path).read_bytes()))
+
+
+def metadata_in(path):
+    with safetensors.safe_open(path, "numpy") as file:
+        return file.metadata()
+
+
+def in_first_format(path):
+    arrays = {name: bytes(array["data"]) for name, array in arrays_in(path).items()}
+    metadata = metadata_in(path)
+    progress = "steps_done steps_taken largest_step quality_sum visible_quality_sum lost_share_sum"
+    parts = [arrays[f"progress.{name}"] for name in [*progress.split(), "scaler"]]
+    state = [arrays["state." + entry.split(":")[0]] for entry in metadata["state.arrays"].split()]
+    parts += [arrays["weights"], *(array + bytes(-len(array) % 16) for array in state)]
+    return f"train_lm checkpoint 1, state 1: {metadata['run']}\n".encode() + b"".join(parts)
+
+
+def test_pythons_safetensors_reads_a_checkpoint(train, small_run):
+    train(*small_run, "master", "--stop-at", 3)
+    arrays, metadata = arrays_in("saved"), metadata_in("saved")
+    assert (metadata["state.algorithm"], metadata["state.recipe"]) == ("adamw", "master")
+    assert arrays["weights"]["dtype"] == "BF16"
+    assert arrays["weights"]["shape"] == [int(metadata["state.length"])]
+    with safetensors.safe_open("saved", "numpy") as file:
+        assert file.get_tensor("progress.steps_done").tolist() == [3]
+        assert file.get_tensor("state.second").min() >= 0 > file.get_tensor("state.first").min()
+        master = file.get_tensor("state.master").view("uint32")
+    rounded = (master + 0x7FFF + (master >> 16 & 1)) >> 16
+    assert rounded.astype("uint16").tobytes() == arrays["weights"]["data"]
+
+
 def test_a_checkpoint_of_the_first_release_loads_whole_and_goes_on(train, small_run):
     released = lzma.decompress((RELEASED / "train_lm.checkpoint.xz").read_bytes())
     Path("saved").write_bytes(released)
     shutil.copy(RELEASED / "train_lm.csv", "rows.csv")
     train(*small_run, "stochastic_fp4", "--csv", "rows.csv", "--stop-at", 100)
-    assert Path("saved").read_bytes().split(b"\n", 1)[1].startswith(released.split(b"\n", 1)[1])
+    assert in_first_format("saved") == released
     train(*small_run, "stochastic_fp4", "--csv", "rows.csv")
     earlier, rows = (RELEASED / "train_lm.csv").read_text(), Path("rows.csv").read_text()
     assert rows.startswith(earlier) and rows[len(earlier) :].startswith("stochastic_fp4,150,")
@@ -126,14 +186,12 @@ def test_a_checkpoint_of_the_first_release_loads_whole_and_goes_on(train, small_
 def test_the_first_format_resumes_bit_for_bit(train, small_run, recipe):
     """The model's products differ between processors, so these are cut from new checkpoints."""
     train(*small_run, recipe, "--stop-at", 8)
-    unbroken = Path("saved").read_bytes()
+    unbroken = in_first_format("saved")
     os.remove("saved")
     train(*small_run, recipe, "--stop-at", 4)
-    after_the_state = 32
-    first_format = Path("saved").read_bytes()[:-after_the_state]
-    Path("saved").write_bytes(first_format.replace(b"checkpoint 2", b"checkpoint 1", 1))
+    Path("saved").write_bytes(in_first_format("saved"))
     train(*small_run, recipe, "--stop-at", 8)
-    assert Path("saved").read_bytes()[:-after_the_state] == unbroken[:-after_the_state]
+    assert in_first_format("saved") == unbroken
 
 
 def test_any_bytes_will_do(train, tmp_path):
@@ -150,6 +208,7 @@ def test_any_bytes_will_do(train, tmp_path):
         (["--text", "short"], "too short"),
         (["--text", "."], "directory"),
         (["--recipes", "master,mystery"], "unknown recipe 'mystery'"),
+        (["--optimizer", "mystery"], "choose from adamw, muon"),
         (["--steps", "0"], "--steps"),
         (["--beta1", "1"], "beta1"),
         (["--beta2", "1"], "beta2"),

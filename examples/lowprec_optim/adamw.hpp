@@ -9,11 +9,26 @@ namespace lowprec::optim {
 
 /// Pass it to step(), with tensors of any named recipe.
 struct adamw {
+  static constexpr const char* name = "adamw";  ///< In checkpoints.
+  /// The averages of the gradient and of its square.
+  static constexpr state_entry state[] = {{"first", state_kind::signed_value},
+                                          {"second", state_kind::square}};
+
   double lr = 1e-3;            ///< The learning rate.
   double beta1 = 0.9;          ///< How slowly the first moment forgets.
   double beta2 = 0.999;        ///< How slowly the second does.
   double eps = 1e-8;           ///< Added to the root of the second moment.
   double weight_decay = 1e-2;  ///< Decoupled, and multiplied by the rate.
+
+  /// Visits the fields by name.
+  template <class Visit>
+  void hyperparameters(Visit&& visit) {
+    visit("lr", lr);
+    visit("beta1", beta1);
+    visit("beta2", beta2);
+    visit("eps", eps);
+    visit("weight_decay", weight_decay);
+  }
 
   /// Names the first hyperparameter that is wrong.
   status check() const {

@@ -3,7 +3,7 @@
 /// synchronisation and can be captured in a CUDA graph.
 #pragma once
 
-#include <lowprec_optim/tensor.hpp>
+#include <lowprec_optim/lists.hpp>
 
 namespace lowprec::optim {
 

@@ -3,13 +3,22 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <lowprec/span.hpp>
-#include <lowprec_optim/recipes.hpp>
+#include <lowprec_optim/holding.hpp>
 
 namespace lowprec::optim {
 
-/// The version of the named recipes' byte layouts and noise. Save it with their state.
+/// The version of the named recipes' byte layouts. Save it with their state.
 inline constexpr int state_version = 1;
+
+/// The version of the mappings from a seed, a step and an element to its noise.
+inline constexpr int noise_version = 1;
+
+/// The name of an item's element type, as descriptions give it; empty for any other type.
+template <class Item>
+inline constexpr const char* type_name =
+    known_arrays<elements<std::remove_const_t<Item>>>.arrays[0].type;
 
 /// The most arrays that a recipe may have beside the model's weights.
 inline constexpr int max_state_arrays = 8;
@@ -88,6 +97,7 @@ size_t state_bytes(uint64_t elements) {
 struct state_memory {
   span<std::byte> arrays[max_state_arrays] = {};  ///< The buffer, or the arrays in order.
   bool separate = false;                          ///< Which of the two.
+  span<const char* const> types = {};             ///< Of the arrays, if state_arrays() gave them.
 
   /// None; set `arrays` and `separate` yourself.
   state_memory() = default;
@@ -102,7 +112,8 @@ struct state_memory {
     if (!separate && arrays[0].size() != state_bytes<Recipe>(elements)) {
       return status("state: its length is not state_bytes() of the weights for this recipe");
     }
-    status result;
+    status result = types.data() != nullptr ? check_types(describe_arrays<Recipe>()) : status();
+    if (!result.ok()) return result;
     Recipe storages{};
     for_each_state_array(storages, [&](int position, auto* /*pointer*/, array_shape shape) {
       const span<std::byte> array = arrays[separate ? position % max_state_arrays : 0];
@@ -139,6 +150,38 @@ struct state_memory {
     });
     return storages;
   }
+
+ private:
+  [[gnu::noinline]] status check_types(const array_descriptions& wanted) const {
+    if (types.size() + 1 != static_cast<size_t>(wanted.count))
+      return detail::refusal("state: the recipe has " + std::to_string(wanted.count - 1) +
+                             " arrays");
+    for (size_t at = 0; at < types.size(); ++at) {
+      const char* type = wanted.arrays[at + 1].type;
+      if (*types[at] != 0 && std::strcmp(types[at], type) != 0) {
+        return detail::refusal("state: array " + std::to_string(at) + " is " + types[at] +
+                               ", not " + type);
+      }
+    }
+    return {};
+  }
 };
+
+/// A tensor's state as typed arrays, in the order that describe_state() lists. Their types are
+/// checked with their lengths; an array of `std::byte` stands for any.
+template <class... Arrays>
+state_memory state_arrays(Arrays&&... arrays) {
+  static_assert(sizeof...(Arrays) <= max_state_arrays, "lowprec: too many arrays for a state");
+  static constexpr const char* types[] = {
+      type_name<std::remove_pointer_t<decltype(span(arrays).data())>>..., nullptr};
+  state_memory memory;
+  memory.separate = true;
+  memory.types = {types, sizeof...(Arrays)};
+  [[maybe_unused]] auto add = [next = memory.arrays](auto array) mutable {
+    *next++ = {reinterpret_cast<std::byte*>(array.data()), array.size() * sizeof *array.data()};
+  };
+  (add(span(arrays)), ...);
+  return memory;
+}
 
 }  // namespace lowprec::optim

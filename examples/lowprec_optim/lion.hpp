@@ -9,10 +9,23 @@ namespace lowprec::optim {
 
 /// Pass it to step(), with tensors of a `one_moment` recipe.
 struct lion {
+  static constexpr const char* name = "lion";  ///< In checkpoints.
+  /// The average of the gradient.
+  static constexpr state_entry state[] = {{"first", state_kind::signed_value}};
+
   double lr = 1e-4;         ///< The learning rate.
   double beta1 = 0.9;       ///< The moment's share of the direction.
   double beta2 = 0.99;      ///< How slowly the moment forgets.
   double weight_decay = 0;  ///< Decoupled, and multiplied by the rate.
+
+  /// Visits the fields by name.
+  template <class Visit>
+  void hyperparameters(Visit&& visit) {
+    visit("lr", lr);
+    visit("beta1", beta1);
+    visit("beta2", beta2);
+    visit("weight_decay", weight_decay);
+  }
 
   /// Names the first hyperparameter that is wrong.
   status check() const {

@@ -6,6 +6,22 @@
 
 namespace lowprec::optim::detail {
 
+template <class Optimizer, class = void>
+inline constexpr bool takes_two_passes = false;
+template <class Optimizer>
+inline constexpr bool takes_two_passes<Optimizer, decltype(void(&Optimizer::check_extent))> = true;
+
+/// A rule that takes its state whole may hold it in any way, so only the others are held to what
+/// their optimizer declares.
+template <class Optimizer, class State, bool TakesItWhole>
+constexpr bool holds_what_is_declared() {
+  if constexpr (declares_state<Optimizer> && !TakesItWhole) {
+    return declared<Optimizer>::template is_held_by<State>();
+  } else {
+    return true;
+  }
+}
+
 /// Whether an optimizer's rule takes the state that the tensors' recipe holds.
 template <class Optimizer, class Tensors>
 struct suit_each_other {
@@ -18,17 +34,26 @@ struct suit_each_other {
   template <class State>
   using takes = std::is_invocable<const rule&, floats&, floats, State&>;
   static constexpr bool is_usual = has_two || loads_as<decltype(recipe::state), floats>;
-  static constexpr bool value =
-      !std::conjunction_v<std::bool_constant<is_usual>, std::negation<takes<held>>, takes<other>>;
-  static_assert(value || !has_two,
+  static constexpr bool is_swapped =
+      std::conjunction_v<std::bool_constant<is_usual>, std::negation<takes<held>>, takes<other>>;
+  static_assert(!is_swapped || !has_two,
                 "lowprec: this optimizer keeps one moment, but the recipe holds two; write "
                 "optim::tensor<optim::one_moment<Recipe>>");
-  static_assert(value || has_two,
+  static_assert(!is_swapped || has_two,
                 "lowprec: this optimizer keeps two moments, but the recipe holds one; write "
                 "optim::tensor<Recipe>, without one_moment");
+  using loaded = decltype(std::declval<recipe>().state.load(tile<32, false>{}));
+  static constexpr bool takes_it_whole =
+      std::conjunction_v<std::bool_constant<!is_parts<decltype(recipe::state)>>, takes<loaded>>;
+  static constexpr bool value =
+      !is_swapped && holds_what_is_declared<Optimizer, decltype(recipe::state), takes_it_whole>();
+  static_assert(value || is_swapped,
+                "lowprec: the recipe does not hold the state that this optimizer declares; write "
+                "optim::tensor<optim::recipe_for<Optimizer, Recipe>>");
 
   static void warn_of_lost_writes() {
-    if constexpr (is_usual) warn_if_taken_by_value<rule, 2, const floats, const floats, held>();
+    if constexpr (is_usual && takes_it_whole)
+      warn_if_taken_by_value<rule, 2, const floats, const floats, held>();
   }
 };
 

@@ -2,7 +2,7 @@
 /// How Adam's two moments are held: in a storage each, or together in one word.
 #pragma once
 
-#include <lowprec/lowprec.hpp>
+#include <lowprec_optim/declaration.hpp>
 
 namespace lowprec::optim {
 
@@ -123,12 +123,50 @@ struct moments {
   }
 };
 
+/// A square without a first moment. `AsRoot` holds it as root_codec does.
+template <class Storage, bool AsRoot>
+struct square_alone {
+  static constexpr int granule = Storage::granule;              ///< The storage's.
+  static constexpr noise_usage noise_bits = noise_of<Storage>;  ///< What it rounds with.
+  Storage held;                                                 ///< For the square or its root.
+
+  /// Visits the storage's arrays.
+  template <class Visit>
+  constexpr void planes(Visit&& visit) {
+    visit_part(visit, AsRoot ? "root" : "", held);
+  }
+
+  /// The tile's squares.
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    return decode(held.load(tile));
+  }
+
+  /// Writes them; returns them as stored.
+  template <class Tile, class Floats>
+  LOWPREC_INLINE auto store(const Tile& tile, const square_value<Floats>& x) const {
+    return decode(held.store(tile, AsRoot ? select(x.root > 0x1p64F, 0x1p64F, x.root) : x.value));
+  }
+
+ private:
+  template <class Floats>
+  LOWPREC_INLINE static square_value<Floats> decode(const Floats& x) {
+    if constexpr (AsRoot) {
+      return {x * x, x};
+    } else {
+      return {x, sqrt(x)};
+    }
+  }
+};
+
 /// Both moments in one 16-bit word: m, and `sqrt(v)`.
 template <class FirstMode, class SecondMode>
 struct packed_moments {
   using words_type = mean_and_rms<FirstMode, SecondMode>;  ///< Has the layout and its limits.
   using first_alone = plain<bf16, FirstMode>;              ///< What SGD and Lion hold instead.
-  static constexpr int granule = 1;                        ///< Elements are independent.
+  /// What an optimizer with no first moment holds instead.
+  using second_alone = square_alone<plain<bf16, SecondMode>, false>;
+  static constexpr int granule = 1;                                ///< Elements are independent.
   static constexpr noise_usage noise_bits = noise_of<words_type>;  ///< What it rounds with.
   words_type words;                                                ///< The one array.
 
@@ -170,6 +208,9 @@ namespace lowprec {
 template <class First, class Second>
 inline constexpr bool ignores_lane_order<optim::moments<First, Second>> =
     ignores_lane_order<First>&& ignores_lane_order<Second>;
+template <class Storage, bool AsRoot>
+inline constexpr bool ignores_lane_order<optim::square_alone<Storage, AsRoot>> =
+    ignores_lane_order<Storage>;
 template <class FirstMode, class SecondMode>
 inline constexpr bool ignores_lane_order<optim::packed_moments<FirstMode, SecondMode>> = true;
 

@@ -22,8 +22,9 @@ struct model_item<Weights, std::void_t<typename Weights::item_type>> {
 
 }  // namespace detail
 
-/// One storage for the weights, and one for the optimizer's state: `moments` for AdamW, any plain
-/// one for SGD and Lion. Storages that round stochastically must not share bits of a draw.
+/// One storage for the weights, and one for the optimizer's state. With `moments` for that, it
+/// serves any optimizer through recipe_for. Storages that round stochastically must not share bits
+/// of a draw.
 template <class Weights, class State>
 struct recipe {
   static_assert(detail::model_item<Weights>::exists,
@@ -144,20 +145,29 @@ struct recipe_tag {
   using type = Recipe;  ///< The recipe.
 };
 
+namespace detail {
+
+template <class W, class Visit>
+void visit_recipes(Visit&& visit) {
+  visit("master", recipe_tag<recipes::master<W>>{});
+  visit("split32", recipe_tag<recipes::split32<W>>{});
+  visit("collage_plus", recipe_tag<recipes::collage_plus<W>>{});
+  visit("collage_light", recipe_tag<recipes::collage_light<W>>{});
+  visit("plain", recipe_tag<recipes::plain<W>>{});
+  visit("stochastic", recipe_tag<recipes::stochastic<W>>{});
+  visit("split24_fp8", recipe_tag<recipes::split24_fp8<W>>{});
+  visit("split24_packed", recipe_tag<recipes::split24_packed<W>>{});
+  visit("stochastic_fp8", recipe_tag<recipes::stochastic_fp8<W>>{});
+  visit("stochastic_packed", recipe_tag<recipes::stochastic_packed<W>>{});
+  visit("stochastic_fp4", recipe_tag<recipes::stochastic_fp4<W>>{});
+}
+
+}  // namespace detail
+
 /// Calls `visit(name, recipe_tag<Recipe>{})` for each named recipe, from most memory to least.
 template <class Visit>
 void for_each_recipe(Visit&& visit) {
-  visit("master", recipe_tag<recipes::master<>>{});
-  visit("split32", recipe_tag<recipes::split32<>>{});
-  visit("collage_plus", recipe_tag<recipes::collage_plus<>>{});
-  visit("collage_light", recipe_tag<recipes::collage_light<>>{});
-  visit("plain", recipe_tag<recipes::plain<>>{});
-  visit("stochastic", recipe_tag<recipes::stochastic<>>{});
-  visit("split24_fp8", recipe_tag<recipes::split24_fp8<>>{});
-  visit("split24_packed", recipe_tag<recipes::split24_packed<>>{});
-  visit("stochastic_fp8", recipe_tag<recipes::stochastic_fp8<>>{});
-  visit("stochastic_packed", recipe_tag<recipes::stochastic_packed<>>{});
-  visit("stochastic_fp4", recipe_tag<recipes::stochastic_fp4<>>{});
+  detail::visit_recipes<bf16>(visit);
 }
 
 }  // namespace lowprec::optim

@@ -9,11 +9,25 @@ namespace lowprec::optim {
 
 /// Pass it to step(), with tensors of a `one_moment` recipe.
 struct sgd {
+  static constexpr const char* name = "sgd";  ///< In checkpoints.
+  /// The buffer.
+  static constexpr state_entry state[] = {{"first", state_kind::signed_value}};
+
   double lr = 1e-3;         ///< The learning rate.
   double momentum = 0;      ///< How slowly the buffer forgets.
   double dampening = 0;     ///< The share of each gradient but the first that the buffer ignores.
   double weight_decay = 0;  ///< Added to the gradient, as an L2 penalty.
   bool nesterov = false;    ///< Whether to look one step ahead.
+
+  /// Visits the fields by name.
+  template <class Visit>
+  void hyperparameters(Visit&& visit) {
+    visit("lr", lr);
+    visit("momentum", momentum);
+    visit("dampening", dampening);
+    visit("weight_decay", weight_decay);
+    visit("nesterov", nesterov);
+  }
 
   /// Names the first hyperparameter that is wrong.
   status check() const {

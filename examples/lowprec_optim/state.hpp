@@ -3,7 +3,8 @@
 /// An fp32 array has one value for each element of the tensor, slice after slice.
 #pragma once
 
-#include <lowprec_optim/tensor.hpp>
+#include <lowprec_optim/control.hpp>
+#include <lowprec_optim/transfer.hpp>
 
 namespace lowprec::optim {
 
@@ -23,21 +24,6 @@ struct fp32_state {
 
 namespace detail {
 
-/// Setting up a tensor again is meant to round as it did before.
-struct sets_up {
-  static constexpr pass_kind kind = pass_kind::occasional;
-  [[nodiscard]] bool sets_noise() const { return true; }
-};
-
-/// Sets the weights, and leaves the state as the zeros that it starts as.
-struct set_weights : sets_up {
-  /// One tile.
-  template <class Floats, class State>
-  LOWPREC_INLINE void operator()(const Floats& from, Floats& weight, const State& /*zeros*/) const {
-    weight = from;
-  }
-};
-
 struct follow_model : sets_up {
   template <class Cell>
   LOWPREC_INLINE void operator()(const Cell& weights) const {
@@ -45,102 +31,45 @@ struct follow_model : sets_up {
   }
 };
 
-/// Copies a recipe's values to plain fp32.
-struct export_rule {
+struct round_master_again : sets_up {
+  template <class Floats>
+  LOWPREC_INLINE void operator()(Floats& /*master*/) const {}
+};
+
+template <class Item, class Mode>
+master_copy<Item, Mode> master_in(const master_copy<Item, Mode>& weights) {
+  return weights;
+}
+
+template <class Recipe, class = void>
+inline constexpr bool has_master = false;
+template <class Recipe>
+inline constexpr bool has_master<Recipe, decltype(void(master_in(Recipe::weights)))> = true;
+
+template <class State>
+inline constexpr bool has_entries =
+    is_parts<State> || has_two_moments<State> || loads_as<State, vec<float, 32>>;
+
+template <class State, class Formula>
+struct derive_rule {
   static constexpr pass_kind kind = pass_kind::occasional;
   static constexpr bool refuses_overlap = true;
+  Formula formula;
 
-  template <class Floats>
-  LOWPREC_INLINE void operator()(const Floats& weight, const Floats& moment, Floats& plain_weight,
-                                 Floats& plain_moment) const {
-    plain_weight = weight;
-    plain_moment = moment;
-  }
-
-  template <class Floats>
-  LOWPREC_INLINE void operator()(const Floats& weight, const moment_values<Floats>& moments,
-                                 Floats& plain_weight, Floats& plain_first,
-                                 Floats& plain_second) const {
-    (*this)(weight, moments.first, plain_weight, plain_first);
-    plain_second = moments.second;
+  template <class Floats, class Values>
+  LOWPREC_INLINE void operator()(const Floats& weight, const Values& held, Floats& result) const {
+    Values values = held;
+    State::template follow<false>(values, weight);
+    result = with_entries<State>(formula, values, entry_positions<State>{}, weight);
   }
 };
-
-struct import_rule : sets_up {
-  static constexpr bool refuses_overlap = true;
-
-  template <class Floats>
-  LOWPREC_INLINE void operator()(Floats& weight, Floats& moment, const Floats& plain_weight,
-                                 const Floats& plain_moment) const {
-    weight = plain_weight;
-    moment = plain_moment;
-  }
-
-  template <class Floats>
-  LOWPREC_INLINE void operator()(Floats& weight, moment_values<Floats>& moments,
-                                 const Floats& plain_weight, const Floats& plain_first,
-                                 const Floats& plain_second) const {
-    (*this)(weight, moments.first, plain_weight, plain_first);
-    moments.set_second(plain_second);
-  }
-};
-
-/// Runs `make(tensor, slice)` on each slice of tensors whose state checks out.
-template <class Launcher, class Tensors, class Make>
-status run_checked(const Launcher& launcher, const Tensors& tensors, const Make& make) {
-  return run_slices(
-      launcher, tensors, [](const auto& one, size_t /*at*/) { return one.check_state(); },
-      [&](const auto& one, size_t /*at*/, uint64_t slice) { return make(one, slice); });
-}
-
-/// Checks a tensor and the fp32 arrays beside it, and copies each slice in or out.
-template <bool Import, class Launcher, class Recipe, class Gradient, class T>
-status run_transfer(const Launcher& launcher, const tensor<Recipe, Gradient>& one,
-                    const fp32_state<T>& values, uint64_t seed) {
-  constexpr bool two = has_two_moments<decltype(Recipe::state)>;
-  const uint64_t length = one.shape().length;
-  const uint64_t size = one.shape().count * length;
-  if (values.weights.size() != size) return status("fp32 weights: the length does not match");
-  if (values.first.size() != size) return status("first moment: the length does not match");
-  if (values.second.size() != (two ? size : 0))
-    return status("second moment: the length does not match");
-  const auto held = [](auto storage) {
-    if constexpr (Import)
-      return writing(storage);
-    else
-      return reading(storage);
-  };
-  const auto outside = [length](span<T> array, uint64_t slice) {
-    if constexpr (Import)
-      return reading(array.data() + slice * length);
-    else
-      return writing(array.data() + slice * length);
-  };
-  return run_checked(launcher, one, [&](const auto& t, uint64_t slice) {
-    const Recipe storages = t.storages(slice);
-    const auto pass = [&](auto... moments) {
-      return fuse(t.range(slice, seed), std::conditional_t<Import, import_rule, export_rule>{},
-                  held(started(storages.weights)), held(storages.state),
-                  outside(values.weights, slice), moments...);
-    };
-    if constexpr (two) {
-      return pass(outside(values.first, slice), outside(values.second, slice));
-    } else {
-      return pass(outside(values.first, slice));
-    }
-  });
-}
 
 }  // namespace detail
 
 /// Sets up the state of a tensor, or of a list of them, from the weights that the model has.
 template <class Launcher, class Tensors>
 status initialize(const Launcher& launcher, const Tensors& tensors) {
-  return detail::run_checked(launcher, tensors, [](const auto& one, uint64_t slice) {
-    const auto held = one.storages(slice);
-    return fuse(one.range(slice), detail::set_weights{}, reading(one.visible(slice)),
-                writing(held.weights), writing(held.state));
-  });
+  return detail::fill_in(launcher, tensors, {}, 0);
 }
 
 /// Sets up a tensor, the model's weights included, from fp32 weights. A recipe that rounds them
@@ -148,15 +77,8 @@ status initialize(const Launcher& launcher, const Tensors& tensors) {
 template <class Launcher, class Recipe, class Gradient>
 status initialize(const Launcher& launcher, const tensor<Recipe, Gradient>& target,
                   span<const float> weights, uint64_t seed = 0) {
-  const slicing shape = target.shape();
-  if (weights.size() != shape.count * shape.length)
-    return status("fp32 weights: the length does not match");
-  return detail::run_checked(launcher, target, [&](const auto& one, uint64_t slice) {
-    const auto held = one.storages(slice);
-    return fuse(one.range(slice, seed), detail::set_weights{},
-                reading(weights.data() + slice * shape.length), writing(held.weights),
-                writing(held.state));
-  });
+  const status fits = detail::check_beside(detail::elements_in(target), weights, "fp32 weights");
+  return fits.ok() ? detail::fill_in(launcher, target, {weights.data()}, seed) : fits;
 }
 
 /// Call it after writing the model's weights from outside. Wherever a master or a tail no
@@ -169,19 +91,73 @@ status resynchronize(const Launcher& launcher, const Tensors& tensors) {
   });
 }
 
-/// Writes a tensor's weights and moments as fp32.
+/// Writes the model's weights from their fp32 masters, exactly as the step with this control left
+/// them, so that a checkpoint need not hold both. Only its `step` and `seed` count.
+template <class Launcher, class Tensors>
+status rebuild_weights(const Launcher& launcher, const Tensors& tensors, const step_control& last) {
+  using recipe = decltype(detail::as_list(tensors)[0].storages(0));
+  if constexpr (!detail::has_master<recipe>) {
+    return status("this recipe has no master, so the model's weights are part of its checkpoint");
+  } else {
+    if (last.step == 0) return status("step: before the first step a master may not be set");
+    return detail::run_checked(launcher, tensors, [&](const auto& one, uint64_t slice) {
+      return fuse(one.range(slice, last.seed, last.step), detail::round_master_again{},
+                  updating(detail::master_in(one.storages(slice).weights)));
+    });
+  }
+}
+
+/// Writes a tensor's weights as fp32, and each entry of its state, in the order of their
+/// declaration.
+template <class Launcher, class Recipe, class Gradient>
+status export_state(const Launcher& launcher, const tensor<Recipe, Gradient>& source,
+                    span<float> weights, const fp32_entries<float>& entries) {
+  detail::fp32_arrays<float> to;
+  const status fits = to.take(source, weights, entries);
+  return fits.ok() ? detail::copy_out(launcher, source, to) : fits;
+}
+
+/// The same for an optimizer with one moment or two.
 template <class Launcher, class Recipe, class Gradient>
 status export_state(const Launcher& launcher, const tensor<Recipe, Gradient>& source,
                     const fp32_state<float>& to) {
-  return detail::run_transfer<false>(launcher, source, to, 0);
+  return export_state(launcher, source, to.weights, {to.first, to.second});
 }
 
-/// Sets a tensor's weights and moments from fp32, rounding as the recipe does with the noise of
-/// step 0. After export_state() of another recipe's tensor, this moves a run between recipes.
+/// Sets a tensor's weights and state from fp32, rounding as the recipe does with the noise of step
+/// 0. After export_state() of another recipe's tensor, this moves a run between recipes.
+template <class Launcher, class Recipe, class Gradient>
+status import_state(const Launcher& launcher, const tensor<Recipe, Gradient>& target,
+                    span<const float> weights, const fp32_entries<const float>& entries,
+                    uint64_t seed = 0) {
+  static_assert(detail::has_entries<decltype(Recipe::state)>,
+                "lowprec: only a state of floats, squares or moments can be imported");
+  detail::fp32_arrays<const float> from;
+  const status fits = from.take(target, weights, entries);
+  return fits.ok() ? detail::fill_in(launcher, target, from, seed) : fits;
+}
+
+/// The same for an optimizer with one moment or two.
 template <class Launcher, class Recipe, class Gradient>
 status import_state(const Launcher& launcher, const tensor<Recipe, Gradient>& target,
                     const fp32_state<const float>& from, uint64_t seed = 0) {
-  return detail::run_transfer<true>(launcher, target, from, seed);
+  return import_state(launcher, target, from.weights, {from.first, from.second}, seed);
+}
+
+/// Writes `formula(weight, each entry...)` for every element, and changes no state.
+template <class Launcher, class Recipe, class Gradient, class Formula>
+status derive(const Launcher& launcher, const tensor<Recipe, Gradient>& source, span<float> to,
+              const Formula& formula) {
+  if (const status fits = detail::check_beside(detail::elements_in(source), to, "the result");
+      !fits.ok())
+    return fits;
+  using rule = detail::derive_rule<detail::parts_of<decltype(Recipe::state)>, Formula>;
+  return detail::run_checked(launcher, source, [&](const auto& one, uint64_t slice) {
+    const Recipe held = one.storages(slice);
+    return fuse(one.range(slice), rule{formula}, reading(detail::started(held.weights)),
+                reading(detail::as_parts(held.state)),
+                writing(to.data() + slice * one.shape().length));
+  });
 }
 
 }  // namespace lowprec::optim

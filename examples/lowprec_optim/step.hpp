@@ -4,6 +4,7 @@
 /// An optimizer is a struct of hyperparameters with `status check()`, and with `at(step,
 /// rate_factor)`, which works out that step's scalars and returns its rule. The rule takes the
 /// weight, the gradient and the state, updates the state, and returns the change of the weight.
+/// `declaration.hpp` says how it declares that state.
 #pragma once
 
 #include <lowprec_optim/control.hpp>
@@ -42,21 +43,9 @@ LOWPREC_INLINE uint64_t steps_taken(uint64_t step, uint64_t missed_steps) {
   return step > missed_steps ? step - missed_steps : 0;
 }
 
-/// Whether a storage can hold the averages only of gradients that it has `limited`.
-template <class State, class = void>
-inline constexpr bool limits_gradients = false;
-/// \copydoc limits_gradients
-template <class State>
-inline constexpr bool limits_gradients<State, decltype(void(State::limited(vec<float, 2>{})))> =
-    true;
-
 /// An optimizer's rule at the right step, however the control was given.
-template <class Optimizer, class StateStorage>
-struct scheduled {
-  /// For a GPU's tuning.
-  static constexpr pass_kind kind = StateStorage::granule > 2               ? pass_kind::block_step
-                                    : sizeof(StateStorage) <= sizeof(void*) ? pass_kind::lean_step
-                                                                            : pass_kind::step;
+template <class Optimizer>
+struct schedule {
   static constexpr bool prepares_once = true;    ///< The scalars take far longer than an element.
   static constexpr bool refuses_overlap = true;  ///< A weight would be stepped twice.
   Optimizer optimizer;                           ///< The hyperparameters.
@@ -87,32 +76,50 @@ struct scheduled {
     if (stored_step != nullptr) noise.step = static_cast<uint32_t>(number);
     return true;
   }
+};
 
-  /// The gradient as the rule gets it.
-  template <class Floats>
-  [[nodiscard]] LOWPREC_INLINE Floats corrected(const Floats& gradient) const {
-    if constexpr (limits_gradients<StateStorage>) {
-      return StateStorage::limited(gradient * gradient_factor);
+/// Stores changed weights, and measures what became of the change.
+template <class Cell, class Floats, class Visible, class Metrics>
+LOWPREC_INLINE void store_measured(const Cell& weights, const Floats& before, const Floats& change,
+                                   const Visible& visible, const Metrics& metrics) {
+  const Floats visible_before = visible.load();
+  const Floats after = weights.store(before + change);
+  metrics.add(change, after - before, visible.load() - visible_before);
+}
+
+/// A step in one pass. `Whole` is for a rule that takes its state as the storage loads it.
+template <class Optimizer, class State, bool Whole>
+struct stepping : schedule<Optimizer> {
+  static constexpr pass_kind kind = is_parts<State>                  ? pass_kind::other
+                                    : State::granule > 2             ? pass_kind::block_step
+                                    : sizeof(State) <= sizeof(void*) ? pass_kind::lean_step
+                                                                     : pass_kind::step;
+
+  template <class Weight, class Floats, class Values>
+  LOWPREC_INLINE Floats change(Weight& weight, const Floats& gradient, Values& state) const {
+    if constexpr (Whole) {
+      return this->rule(weight, limited_for<State>(gradient * this->gradient_factor), state);
     } else {
-      return gradient * gradient_factor;
+      using held = parts_of<State>;
+      const Floats corrected = held::limited(gradient * this->gradient_factor);
+      held::template follow<false>(state, weight);
+      const Floats result =
+          with_entries<held>(this->rule, state, entry_positions<held>{}, weight, corrected);
+      held::template follow<true>(state, weight + result);
+      return result;
     }
   }
 
-  /// Steps one tile.
-  template <class Floats, class State>
-  LOWPREC_INLINE void operator()(Floats& weight, const Floats& gradient, State& state) const {
-    weight += rule(weight, corrected(gradient), state);
+  template <class Floats, class Values>
+  LOWPREC_INLINE void operator()(Floats& weight, const Floats& gradient, Values& state) const {
+    weight += change(weight, gradient, state);
   }
 
-  /// The same, and measures what became of the change.
-  template <class Cell, class Floats, class State, class Visible, class Metrics>
-  LOWPREC_INLINE void operator()(const Cell& weights, const Floats& gradient, State& state,
+  template <class Cell, class Floats, class Values, class Visible, class Metrics>
+  LOWPREC_INLINE void operator()(const Cell& weights, const Floats& gradient, Values& state,
                                  const Visible& visible, const Metrics& metrics) const {
     const Floats before = weights.load();
-    const Floats visible_before = visible.load();
-    const Floats change = rule(before, corrected(gradient), state);
-    const Floats after = weights.store(before + change);
-    metrics.add(change, after - before, visible.load() - visible_before);
+    store_measured(weights, before, change(before, gradient, state), visible, metrics);
   }
 };
 
@@ -138,7 +145,12 @@ auto list_length(const List* list) -> decltype(static_cast<int64_t>(list->size()
 /// \copydoc list_length()
 inline int64_t list_length(const void* /*one*/) { return -1; }
 
-/// Checks all arguments, then runs `make(tensor, slice, range, scheduled rule)` on every slice.
+[[gnu::noinline]] inline status check_algorithm(const state_description* state, const char* name) {
+  if (state == nullptr || state->algorithm == name) return {};
+  return state_description::differs("algorithm", state->algorithm, name);
+}
+
+/// Checks all arguments, then runs `make(tensor, slice, range, schedule)` on every slice.
 template <class Launcher, class Optimizers, class Tensors, class Make>
 status run_step(const Launcher& launcher, const Optimizers& optimizers, const Tensors& tensors,
                 const control_source& control, const Make& make) {
@@ -164,6 +176,7 @@ status run_step(const Launcher& launcher, const Optimizers& optimizers, const Te
     if (result.ok() && by_value) result = check_control(steps_taken(now.step, one.missed_steps));
     if (result.ok() && by_value && one.stored_step != nullptr)
       result = status("stored_step needs a control that is given by pointer");
+    if (result.ok()) result = check_algorithm(one.description, name_of<optimizer_type>());
     if (result.ok()) result = one.check_gradients();
     if (result.ok()) result = one.check_state();
     if (result.ok() && at == 0) {
@@ -173,7 +186,7 @@ status run_step(const Launcher& launcher, const Optimizers& optimizers, const Te
     return result;
   };
   return run_slices(launcher, tensors, check, [&](const auto& one, size_t at, uint64_t slice) {
-    using rule = scheduled<optimizer_type, decltype(one.storages(0).state)>;
+    using rule = schedule<optimizer_type>;
     return make(
         one, slice, one.range(slice, now.seed, now.step),
         rule{optimizer_at(optimizers, at),
@@ -183,14 +196,30 @@ status run_step(const Launcher& launcher, const Optimizers& optimizers, const Te
   });
 }
 
-/// run_step(), for an optimizer's own rule.
+/// Runs `make(tensor, slice, range, rule, weights' storage, state's storage)` for a step in one
+/// pass.
 template <class Launcher, class Optimizers, class Tensors, class Make>
 status run_own_rule(const Launcher& launcher, const Optimizers& optimizers, const Tensors& tensors,
                     const control_source& control, const Make& make) {
-  using suit = suit_each_other<decltype(optimizer_at(optimizers, 0)), Tensors>;
-  if constexpr (suit::value) {
+  using optimizer = decltype(optimizer_at(optimizers, 0));
+  using suit = suit_each_other<optimizer, Tensors>;
+  static_assert(!takes_two_passes<optimizer>,
+                "lowprec: this optimizer takes two passes; call write_direction, change the "
+                "direction, and call apply_direction");
+  if constexpr (!takes_two_passes<optimizer> && suit::value) {
     suit::warn_of_lost_writes();
-    return run_step(launcher, optimizers, tensors, control, make);
+    return run_step(launcher, optimizers, tensors, control,
+                    [&](const auto& one, uint64_t slice, const extent& range, const auto& now) {
+                      const auto held = one.storages(slice);
+                      constexpr bool whole = suit::takes_it_whole || !declares_state<optimizer>;
+                      const stepping<optimizer, decltype(held.state), whole> rule{now};
+                      if constexpr (whole) {
+                        return make(one, slice, range, rule, started(held.weights), held.state);
+                      } else {
+                        return make(one, slice, range, rule, started(held.weights),
+                                    as_parts(held.state));
+                      }
+                    });
   } else {
     return {};
   }
@@ -203,33 +232,31 @@ status run_own_rule(const Launcher& launcher, const Optimizers& optimizers, cons
 template <class Launcher, class Optimizers, class Tensors>
 status step(const Launcher& launcher, const Optimizers& optimizers, const Tensors& tensors,
             const control_source& control) {
-  return detail::run_own_rule(
-      launcher, optimizers, tensors, control,
-      [](const auto& one, uint64_t slice, const extent& range, const auto& rule) {
-        const auto held = one.storages(slice);
-        return fuse(range, rule, updating(detail::started(held.weights)),
-                    reading(one.gradient_storage(slice)), updating(held.state));
-      });
+  return detail::run_own_rule(launcher, optimizers, tensors, control,
+                              [](const auto& one, uint64_t slice, const extent& range, auto rule,
+                                 auto weights, auto state) {
+                                return fuse(range, rule, updating(weights),
+                                            reading(one.gradient_storage(slice)), updating(state));
+                              });
 }
 
 /// The same step, which also adds to `*metrics` in the launcher's memory.
 template <class Launcher, class Optimizers, class Tensors>
 status step(const Launcher& launcher, const Optimizers& optimizers, const Tensors& tensors,
             const control_source& control, descent_metrics* metrics) {
-  return detail::run_own_rule(
-      launcher, optimizers, tensors, control,
-      [&](const auto& one, uint64_t slice, const extent& range, const auto& rule) {
-        const auto held = one.storages(slice);
-        const typename decltype(held)::weight_type* visible = one.visible(slice);
-        return fuse(range, rule, accessing(detail::started(held.weights)),
-                    reading(one.gradient_storage(slice)), updating(held.state), accessing(visible),
-                    reducing(metrics));
-      });
+  return detail::run_own_rule(launcher, optimizers, tensors, control,
+                              [&](const auto& one, uint64_t slice, const extent& range, auto rule,
+                                  auto weights, auto state) {
+                                const auto* visible = one.visible(slice);
+                                return fuse(range, rule, accessing(weights),
+                                            reading(one.gradient_storage(slice)), updating(state),
+                                            accessing(visible), reducing(metrics));
+                              });
 }
 
 }  // namespace lowprec::optim
 
-template <class Optimizer, class State>
+template <class Optimizer, class State, bool Whole>
 inline constexpr bool
-    lowprec::ignores_lane_order<lowprec::optim::detail::scheduled<Optimizer, State>> =
+    lowprec::ignores_lane_order<lowprec::optim::detail::stepping<Optimizer, State, Whole>> =
         lowprec::ignores_lane_order<decltype(std::declval<Optimizer>().at(1, 1.0))>;

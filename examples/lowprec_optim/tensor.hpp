@@ -2,8 +2,7 @@
 /// One tensor as the optimizers see it: its arrays, and its place among a model's and in its whole.
 #pragma once
 
-#include <lowprec/launch/checks.hpp>
-#include <lowprec_optim/layout.hpp>
+#include <lowprec_optim/description.hpp>
 
 namespace lowprec::optim {
 
@@ -78,6 +77,8 @@ struct tensor {
   /// Its own count of steps, this one included, in the launcher's memory. With a control that is
   /// given by pointer, this replaces that one's step and `missed_steps`.
   const int64_t* stored_step = nullptr;
+  /// What the state was made for, in host memory. Every use is then checked against it.
+  const state_description* description = nullptr;
 
   /// `slices`, or the one slice that a plain tensor is.
   [[nodiscard]] slicing shape() const {
@@ -86,7 +87,7 @@ struct tensor {
   }
 
   /// Says what is wrong with the weights or the state.
-  status check_state() const {
+  [[gnu::noinline]] status check_state() const {
     const slicing s = shape();
     if (s.count > 1 && (s.weight_stride < s.length || s.global_stride < s.length)) {
       return status("slices: weight_stride and global_stride must be at least the length");
@@ -102,11 +103,15 @@ struct tensor {
     if (s.count > 1 && (s.state_stride % granule != 0 || s.global_stride % granule != 0)) {
       return status("slices: state_stride or global_stride starts a slice inside a block");
     }
-    return state.check<Recipe>(s.count * s.state_stride);
+    const uint64_t elements = s.count * s.state_stride;
+    const status fits = description != nullptr
+                            ? description->check_use(describe_arrays<Recipe>(), elements)
+                            : status();
+    return fits.ok() ? state.check<Recipe>(elements) : fits;
   }
 
   /// Says what is wrong with the gradients.
-  status check_gradients() const {
+  [[gnu::noinline]] status check_gradients() const {
     if (slices.count == 0 && gradients.size() != weights.size()) {
       return status("gradients: their length differs from that of the weights");
     }
@@ -134,7 +139,7 @@ struct tensor {
   }
 
   /// The storages of a slice.
-  [[nodiscard]] Recipe storages(uint64_t slice) const {
+  [[nodiscard, gnu::noinline]] Recipe storages(uint64_t slice) const {
     const slicing s = shape();
     return state.bind<Recipe>(visible(slice), s.count * s.state_stride, slice * s.state_stride);
   }
@@ -157,51 +162,4 @@ struct tensor {
   }
 };
 
-namespace detail {
-
-template <class Recipe, class Gradient>
-span<const tensor<Recipe, Gradient>> as_list(const tensor<Recipe, Gradient>& one) {
-  return {&one, 1};
-}
-
-template <class List>
-auto as_list(const List& list) -> decltype(span(list)) {
-  return span(list);
-}
-
-/// Runs the pass `make(tensor, position, slice)` on each slice of a tensor or of a list of them,
-/// unless `check(tensor, position)` or the launcher refuses any.
-template <class Launcher, class Tensors, class Check, class Make>
-status run_slices(const Launcher& launcher, const Tensors& given, const Check& check,
-                  const Make& make) {
-  const auto tensors = as_list(given);
-  constexpr bool is_list = !std::is_base_of_v<std::decay_t<decltype(tensors[0])>, Tensors>;
-  uint64_t slices = 0;
-  for (size_t at = 0; at < tensors.size(); ++at) {
-    if (const status refused = check(tensors[at], at); !refused.ok())
-      return is_list ? refused.about_tensor(at) : refused;
-    slices += tensors[at].shape().count;
-  }
-  using pass = decltype(make(tensors[0], size_t{0}, uint64_t{0}));
-  const status result = run_passes<pass, is_list>(launcher, slices, [&](const auto& add) {
-    for (size_t at = 0; at < tensors.size(); ++at) {
-      auto one = tensors[at];
-      if (one.id == id_by_position) one.id = static_cast<uint32_t>(at);
-      for (uint64_t slice = 0; slice < one.shape().count; ++slice) add(make(one, at, slice));
-    }
-  });
-  if (result.tensor() < 0) return result;
-  // The launcher counts slices.
-  const auto owner = [&](int64_t slice) {
-    size_t at = 0;
-    for (auto left = static_cast<uint64_t>(slice); left >= tensors[at].shape().count; ++at)
-      left -= tensors[at].shape().count;
-    return at;
-  };
-  return result.other_tensor() < 0
-             ? result.about_tensor(owner(result.tensor()))
-             : overlap_between(owner(result.tensor()), owner(result.other_tensor()));
-}
-
-}  // namespace detail
 }  // namespace lowprec::optim

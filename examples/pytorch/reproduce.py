@@ -12,7 +12,7 @@ from statistics import mean, stdev
 from lowprec_torch import RECIPES
 from matplotlib.figure import Figure
 from torch import Tensor
-from transformer import FP16, PEERS, Outcome, Run, read_words, train
+from transformer import FP16, MUON, PEERS, Outcome, Run, read_words, train
 
 BETAS = (0.95, 0.999)
 LARGE = {"steps": 4, "width": 1024, "layers": 3}  # 40 million parameters, for memory and time.
@@ -98,12 +98,26 @@ def print_table(results: Results, large: dict[str, Outcome]) -> None:
         print("|", " | ".join([*cells, f"{big.peak_mib:.0f}", f"{big.step_ms:.0f}"]), "|")
 
 
+def compare_muon(words: Tensor, steps: int, seeds: range) -> None:
+    print("| Muon under | Bytes | Loss | Worst seed, over `master` |\n|---|---|---|---|")
+    masters: list[Outcome] = []
+    for recipe in ("master", "split24_fp8", "stochastic_fp8"):
+        runs = [Run(MUON + recipe, BETAS[-1], seed, steps) for seed in seeds]
+        outcomes = list(train_all(runs, words, os.cpu_count() or 1))
+        masters = masters or outcomes
+        pairs = zip(outcomes, masters, strict=True)
+        worst = max(ours.validation_loss / master.validation_loss - 1 for ours, master in pairs)
+        size = outcomes[0].bytes_per_parameter
+        print(f"| `{recipe}` | {size:.2f} | {loss(outcomes):.4f} | {worst:+.2%} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path, help="any text of a megabyte or so")
     parser.add_argument("--figures", type=Path, default=Path("build/figures"))
     parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--muon", action="store_true", help="compares recipes under Muon instead")
     arguments = parser.parse_args()
     if arguments.steps < 50 or arguments.seeds < 1:
         parser.error("it needs at least 50 steps and one seed")
@@ -114,6 +128,8 @@ def main() -> None:
         parser.error(str(error))
 
     names, seeds = [*RECIPES, FP16, *PEERS], range(1, arguments.seeds + 1)
+    if arguments.muon:
+        return compare_muon(words, arguments.steps, seeds)
     runs = [
         Run(n, beta2, seed, arguments.steps) for n in names for beta2 in BETAS for seed in seeds
     ]

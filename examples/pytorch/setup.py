@@ -20,11 +20,13 @@ def has_matching_nvcc() -> bool:
     return f"release {torch.version.cuda.split('.')[0]}." in release
 
 
-sources = ["csrc/binding.cpp", "csrc/cpu_adamw.cpp", "csrc/cpu_one_moment.cpp"]
-flags = {"cxx": ["-O2", "-g0", "-fopenmp"], "nvcc": ["-O2", "-DNDEBUG"]}
+families = ["masters", "pairs", "stochastic", "packed"]
+sources = ["csrc/binding.cpp", *(f"csrc/cpu_{family}.cpp" for family in families)]
+# nvcc's -O is for the host's side only, which just fills in a launch's arguments.
+flags = {"cxx": ["-O2", "-g0", "-fopenmp"], "nvcc": ["-O1", "-DNDEBUG"]}
 make_extension = cpp_extension.CppExtension
 if has_matching_nvcc():
-    sources += ["csrc/cuda_adamw.cu", "csrc/cuda_one_moment.cu"]
+    sources += [f"csrc/cuda_{family}.cu" for family in families]
     flags["cxx"].append("-DLOWPREC_TORCH_CUDA")
     make_extension = cpp_extension.CUDAExtension
     if not torch.cuda.is_available():  # There is no GPU to ask.

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import lowprec_torch
 import torch
@@ -28,6 +29,8 @@ PEERS: dict[str, tuple[str, torch.dtype, dict[str, bool]]] = {
 }
 # Mixed Precision Training's own method: fp16 throughout, a master copy and a loss scale.
 FP16 = "fp16 master"
+# Before a recipe's name: Muon for the blocks' matrices, and AdamW for the rest.
+MUON = "muon "
 
 
 def read_words(path: Path) -> Tensor:
@@ -105,6 +108,18 @@ def build(run: Run) -> tuple[Transformer, torch.optim.Optimizer]:
     path, dtype, options = PEERS.get(run.name, ("", torch.half if fp16 else torch.bfloat16, {}))
     model = Transformer(run.width, run.layers, dtype, torch.half if fp16 else torch.float32)
     shared = {"lr": PEAK_RATE, "betas": (0.9, run.beta2), "eps": 1e-8, "weight_decay": 0.01}
+    if run.name.startswith(MUON):
+        rest = {"params": [model.words, model.places, model.head], "use_muon": False}
+        groups: list[dict[str, Any]] = [{"params": list(model.blocks)}, rest]
+        return model, lowprec_torch.Muon(
+            groups,
+            PEAK_RATE,
+            weight_decay=0.01,
+            adjust_lr_fn="match_rms_adamw",
+            betas=(0.9, run.beta2),
+            recipe=run.name.removeprefix(MUON),
+            seed=run.seed,
+        )
     module, _, name = (path or "lowprec_torch.AdamW").rpartition(".")
     own = options if path else {"recipe": "master" if fp16 else run.name, "seed": run.seed}
     return model, getattr(import_module(module), name)(model.parameters(), **shared, **own)
@@ -137,8 +152,8 @@ def train(run: Run, words: Tensor) -> Outcome:
     for step in range(1, run.steps + 1):
         start = time.perf_counter()
         rate = PEAK_RATE * (0.55 + 0.45 * math.cos(math.pi * (step - 1) / run.steps))
-        group = optimizer.param_groups[0]
-        group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+        for group in optimizer.param_groups:
+            group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
         optimizer.zero_grad()
         loss = model(windows[torch.randint(len(windows), (BATCH,), generator=batches)])
         scaler.scale(loss).backward()

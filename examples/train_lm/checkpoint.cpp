@@ -1,7 +1,5 @@
 #include "checkpoint.hpp"
 
-#include <zlib.h>
-
 #include <cstring>
 #include <limits>
 #include <sstream>
@@ -9,12 +7,18 @@
 
 #include "files.hpp"
 #include "report.hpp"
+#include "safetensors.hpp"
 
 namespace train_lm {
 namespace {
 
-constexpr int newest_version = 2;
-constexpr int first_state_version = 1;
+namespace lp = lowprec;
+
+constexpr const char* format = "train_lm checkpoint 2";
+
+void require(bool condition, const std::string& otherwise) {
+  if (!condition) throw std::runtime_error(otherwise);
+}
 
 std::string description(const run_identity& run, int version) {
   const settings& chosen = run.chosen;
@@ -26,58 +30,100 @@ std::string description(const run_identity& run, int version) {
        << (chosen.activations == precision::fp16 ? ", fp16" : "")
        << (chosen.loss_scaling ? ", scaled" : "");
   if (chosen.beta1 != settings{}.beta1) text << ", beta1 " << chosen.beta1;
+  if (chosen.algorithm != settings{}.algorithm) text << ", " << chosen.algorithm;
   return text.str();
 }
 
-std::string header(const run_identity& run, int version) {
-  const int state = version == 1 ? first_state_version : lowprec::optim::state_version;
-  return "train_lm checkpoint " + std::to_string(version) + ", state " + std::to_string(state) +
-         ": " + description(run, version) + "\n";
-}
+// Memory that a checkpoint saves, or fills.
+struct live_array {
+  std::string name;
+  std::string dtype;
+  std::vector<size_t> shape;
+  lp::span<std::byte> bytes;
+};
 
-uint32_t checksum(std::string_view bytes) {
-  return static_cast<uint32_t>(
-      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+// The types that not every reader of safetensors knows are saved as bytes.
+live_array typed(std::string name, const std::string& type, lp::span<std::byte> bytes) {
+  static const std::map<std::string, std::pair<const char*, size_t>> types{
+      {"float", {"F32", 4}},        {"bf16", {"BF16", 2}},        {"fp16", {"F16", 2}},
+      {"fp8_e4m3", {"F8_E4M3", 1}}, {"fp8_e5m2", {"F8_E5M2", 1}}, {"int8", {"I8", 1}},
+      {"int16", {"I16", 2}},        {"uint16", {"U16", 2}},       {"double", {"F64", 8}},
+      {"int64", {"I64", 8}}};
+  const auto known = types.find(type);
+  if (known == types.end()) return {std::move(name), "U8", {bytes.size()}, bytes};
+  return {std::move(name), known->second.first, {bytes.size() / known->second.second}, bytes};
 }
 
 template <class T>
-void append(std::string& bytes, const T* items, size_t count = 1) {
-  bytes.append(reinterpret_cast<const char*>(items), count * sizeof(T));
+lp::span<std::byte> bytes_of(T* items, size_t count = 1) {
+  return {reinterpret_cast<std::byte*>(items), count * sizeof(T)};
 }
 
-class reader {
- public:
-  reader(std::string path, std::string_view bytes) : path_(std::move(path)), left_(bytes) {}
-
-  void require(bool condition, const std::string& otherwise) const {
-    if (!condition) throw std::runtime_error("checkpoint '" + path_ + "' " + otherwise);
+std::vector<live_array> arrays_of(progress& now, history& past, optimizer& held) {
+  std::vector<live_array> arrays{
+      typed("weights", held.weight_type(), held.weights()),
+      typed("progress.steps_done", "int64", bytes_of(&now.steps_done)),
+      typed("progress.steps_taken", "int64", bytes_of(&now.steps_taken)),
+      typed("progress.largest_step", "double", bytes_of(&now.largest_step)),
+      typed("progress.quality_sum", "double", bytes_of(&now.quality_sum)),
+      typed("progress.visible_quality_sum", "double", bytes_of(&now.visible_quality_sum)),
+      typed("progress.lost_share_sum", "double", bytes_of(&now.lost_share_sum)),
+      typed("progress.scaler", "", bytes_of(&now.scaler)),
+      typed("history.recent_loss", "double", bytes_of(&past.since_last_sample.loss)),
+      typed("history.recent_steps", "int64", bytes_of(&past.since_last_sample.steps)),
+      typed("history.samples", "", bytes_of(past.samples.data(), past.samples.size()))};
+  for (optimizer::part& part : held.parts()) {
+    for (const lp::optim::state_array& array : part.description.arrays) {
+      arrays.push_back(typed(part.place.name + "." + array.name, array.type,
+                             {part.state.data() + array.offset, array.bytes}));
+    }
   }
+  return arrays;
+}
 
-  template <class T>
-  void read(T* items, size_t count = 1) {
-    require(count <= left_.size() / sizeof(T), "has the wrong length");
-    if (count > 0) std::memcpy(static_cast<void*>(items), left_.data(), count * sizeof(T));
-    left_.remove_prefix(count * sizeof(T));
+void fill(lp::span<std::byte> to, std::string_view from) {
+  require(from.size() == to.size(), "has the wrong length");
+  std::copy(from.begin(), from.end(), reinterpret_cast<char*>(to.data()));
+}
+
+std::pair<progress, history> load_first_format(const run_identity& run, std::string_view rest,
+                                               optimizer& held) {
+  progress now;
+  for (const lp::span<std::byte> to :
+       {bytes_of(&now), held.weights(), lp::span<std::byte>(held.parts()[0].state)}) {
+    fill(to, rest.substr(0, to.size()));
+    rest.remove_prefix(to.size());
   }
+  require(rest.empty(), "has the wrong length");
+  return {now, {{}, read_csv(run.chosen.csv_path, run.recipe, now.steps_done)}};
+}
 
-  template <class T>
-  T next() {
-    T item{};
-    read(&item);
-    return item;
+std::pair<progress, history> load_safetensors(const run_identity& run, std::string_view file,
+                                              optimizer& held) {
+  safetensors saved = safetensors::parse(file);
+  require(saved.metadata["format"] == format, "has a format that this release cannot read");
+  require(saved.metadata["run"] == description(run, 2), "is not a checkpoint of this run (" +
+                                                            description(run, 2) + "), but of " +
+                                                            saved.metadata["run"]);
+  require(saved.metadata["text_crc32"] == crc32_of(run.text), "was trained on another text");
+  for (const optimizer::part& part : held.parts()) {
+    auto fields = part.description.fields();
+    for (auto& [key, value] : fields) value = saved.metadata[part.place.name + "." + key];
+    const lp::status fits = part.description.check(fields);
+    require(fits.ok(), std::string("does not fit: ") + fits.message());
   }
-
-  [[nodiscard]] size_t bytes_left() const { return left_.size(); }
-
- private:
-  std::string path_;
-  std::string_view left_;
-};
+  progress now;
+  history past;
+  past.samples.resize(saved.arrays["history.samples"].bytes.size() / sizeof(sample));
+  for (const live_array& array : arrays_of(now, past, held))
+    fill(array.bytes, saved.arrays[array.name].bytes);
+  return {now, past};
+}
 
 size_t most_bytes(const run_identity& run, optimizer& held) {
-  size_t bytes =
-      4096 + sizeof(sample) * static_cast<size_t>(run.chosen.steps / steps_per_sample + 1);
-  for (const auto& part : held.memory()) bytes += part.size();
+  size_t bytes = (size_t{1} << 16) + held.weights().size() +
+                 sizeof(sample) * static_cast<size_t>(run.chosen.steps / steps_per_sample + 1);
+  for (const optimizer::part& part : held.parts()) bytes += part.state.size();
   return bytes;
 }
 
@@ -89,49 +135,41 @@ bool is_possible(const progress& now, int64_t steps) {
 
 }  // namespace
 
-void save_checkpoint(const run_identity& run, const progress& now, const history& past,
-                     optimizer& held) {
-  std::string bytes = header(run, newest_version);
-  append(bytes, &now);
-  for (const auto& part : held.memory()) append(bytes, part.data(), part.size());
-  const uint64_t count = past.samples.size();
-  const uint32_t of_text = checksum(run.text);
-  append(bytes, &past.since_last_sample);
-  append(bytes, &count);
-  append(bytes, past.samples.data(), count);
-  append(bytes, &of_text);
-  const uint32_t of_all = checksum(bytes);
-  append(bytes, &of_all);
-  write_file(run.chosen.checkpoint_path, bytes);
+void save_checkpoint(const run_identity& run, progress now, history past, optimizer& held) {
+  safetensors saved{
+      {{"format", format}, {"run", description(run, 2)}, {"text_crc32", crc32_of(run.text)}}, {}};
+  for (const optimizer::part& part : held.parts()) {
+    for (const auto& [key, value] : part.description.fields())
+      saved.metadata[part.place.name + "." + key] = value;
+  }
+  for (const live_array& array : arrays_of(now, past, held)) {
+    saved.arrays[array.name] = {
+        array.dtype,
+        array.shape,
+        {reinterpret_cast<const char*>(array.bytes.data()), array.bytes.size()}};
+  }
+  write_file(run.chosen.checkpoint_path, saved.as_file());
 }
 
 std::pair<progress, history> load_checkpoint(const run_identity& run, optimizer& held) {
   const std::string& path = run.chosen.checkpoint_path;
-  const std::string file = read_file(path, most_bytes(run, held)).value_or("");
-  const std::string_view bytes = file;
-  const int version = bytes.rfind(header(run, 1), 0) == 0 ? 1 : newest_version;
-  if (bytes.rfind(header(run, version), 0) != 0) {
-    throw std::runtime_error("'" + path + "' is not a checkpoint of this run (" +
-                             description(run, version) + ")");
+  const std::optional<std::string> file = read_file(path, most_bytes(run, held));
+  const std::string first_format = "train_lm checkpoint 1, state 1: ";
+  const std::string first_line = first_format + description(run, 1) + "\n";
+  try {
+    const auto starts_with = [&](const std::string& text) { return file->rfind(text, 0) == 0; };
+    require(file && starts_with(first_format) == starts_with(first_line),
+            "is not a checkpoint of this run (" + description(run, 2) + ")");
+    auto loaded =
+        starts_with(first_line)
+            ? load_first_format(run, std::string_view(*file).substr(first_line.size()), held)
+            : load_safetensors(run, *file, held);
+    require(is_possible(loaded.first, run.chosen.steps),
+            "is damaged: its counts of steps disagree");
+    return loaded;
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error("checkpoint '" + path + "' " + error.what());
   }
-  reader in(path, bytes.substr(header(run, version).size()));
-  const auto now = in.next<progress>();
-  for (const auto& part : held.memory()) in.read(part.data(), part.size());
-  history past;
-  if (version > 1) {
-    in.read(&past.since_last_sample);
-    past.samples.resize(std::min<uint64_t>(in.next<uint64_t>(), in.bytes_left()));
-    in.read(past.samples.data(), past.samples.size());
-    const auto of_text = in.next<uint32_t>();
-    const auto of_all = in.next<uint32_t>();
-    in.require(of_all == checksum(bytes.substr(0, bytes.size() - sizeof of_all)),
-               "is damaged: its checksum does not match");
-    in.require(of_text == checksum(run.text), "was trained on another text");
-  }
-  in.require(in.bytes_left() == 0, "has the wrong length");
-  in.require(is_possible(now, run.chosen.steps), "is damaged: its counts of steps disagree");
-  if (version == 1) past.samples = read_csv(run.chosen.csv_path, run.recipe, now.steps_done);
-  return {now, past};
 }
 
 }  // namespace train_lm

@@ -1,6 +1,7 @@
-// A stopped run on disk. Version 2 is a line that names the run; then `progress`, the weights and
-// the state; the `history`, as its running sum, its count of samples, and the samples; the CRC-32
-// of the text; and the CRC-32 of all that. Version 1 ends after the state.
+// A stopped run on disk. Version 2 is a safetensors file of the weights, each array of the state,
+// and the fields of `progress` and `history`. Its metadata names the run and describes the state.
+// Version 1 is a line that names the run, and then the bytes of `progress`, the weights and the
+// state.
 #pragma once
 
 #include "optimizer.hpp"
@@ -36,8 +37,7 @@ struct run_identity {
   std::string_view text;
 };
 
-void save_checkpoint(const run_identity& run, const progress& now, const history& past,
-                     optimizer& held);
+void save_checkpoint(const run_identity& run, progress now, history past, optimizer& held);
 
 // Version 1 has no history, so for that it is what --csv already has.
 std::pair<progress, history> load_checkpoint(const run_identity& run, optimizer& held);

@@ -84,6 +84,17 @@ std::vector<float> model::initial_weights(uint64_t seed) {
   return weights;
 }
 
+std::vector<segment> model::segments() {
+  constexpr size_t first = first_layer.offset;
+  constexpr size_t second = second_layer.offset;
+  constexpr size_t matrix = hidden * hidden;
+  return {{"embedding", 0, first},
+          {"first_matrix", first, matrix, hidden},
+          {"first_bias", first + matrix, hidden},
+          {"second_matrix", second, matrix, hidden},
+          {"rest", second + matrix, layers.back().end() - second - matrix}};
+}
+
 double model::forward(const std::vector<float>& weights, const batch& examples) {
   auto& inputs = held_->inputs;
   const auto count = static_cast<Index>(examples.starts.size());

@@ -20,6 +20,14 @@ struct batch {
   std::vector<size_t> starts;
 };
 
+// Adjacent weights. A matrix for Muon has `rows`, and is stored column after column.
+struct segment {
+  std::string name;
+  size_t first;
+  size_t size;
+  size_t rows = 0;
+};
+
 class model {
  public:
   explicit model(precision format);
@@ -28,6 +36,9 @@ class model {
   model& operator=(const model&) = delete;
 
   static std::vector<float> initial_weights(uint64_t seed);
+
+  // All the weights in order, cut round the two hidden matrices.
+  static std::vector<segment> segments();
 
   // The mean loss, in nats a byte.
   double forward(const std::vector<float>& weights, const batch& examples);

@@ -1,9 +1,12 @@
-#include "recipe_optimizer.hpp"
+#include <lowprec/launch/cpu.hpp>
+#include <lowprec_optim/adamw.hpp>
+#include <lowprec_optim/add_to_catalog.hpp>
+#include <lowprec_optim/muon.hpp>
 
-std::vector<train_lm::recipe_entry> train_lm::named_recipes() {
-  std::vector<recipe_entry> entries;
-  lowprec::optim::for_each_recipe([&](const char* name, auto tag) {
-    entries.push_back({name, recipe_optimizer<typename decltype(tag)::type>::make});
-  });
-  return entries;
+#include "recipes.hpp"
+
+void train_lm::add_named_recipes(lowprec::optim::catalog& to) {
+  namespace optim = lowprec::optim;
+  optim::add_named_recipes<lowprec::cpu, optim::adamw, optim::measured_steps>(to);
+  optim::add_named_recipes<lowprec::cpu, optim::muon, optim::measured_steps>(to);
 }

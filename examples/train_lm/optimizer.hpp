@@ -1,55 +1,56 @@
-// A recipe behind an interface, so that the trainer is compiled once.
+// A model's weights, gradients and optimizer state, in the formats of one recipe.
 #pragma once
 
 #include <lowprec_optim/adamw.hpp>
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
+#include <lowprec_optim/any_optimizer.hpp>
+
+#include "model.hpp"
 
 namespace train_lm {
 
-// Owns a model's weights, gradients and AdamW state, in the formats of one recipe.
 class optimizer {
  public:
-  virtual ~optimizer() = default;
+  // The weights that one algorithm steps as one tensor.
+  struct part {
+    segment place;
+    const lowprec::optim::any_optimizer* kind;
+    lowprec::optim::state_description description;
+    std::vector<std::byte> state;
+  };
+
+  // `algorithm` is "adamw", or "muon" for the hidden matrices and AdamW for the rest.
+  optimizer(const std::string& algorithm, const std::string& recipe,
+            const std::vector<float>& weights, uint64_t seed);
 
   // The weights that the model sees.
-  virtual void read_weights(std::vector<float>& weights) const = 0;
+  void read_weights(std::vector<float>& weights) const;
 
   // Rounds them to the recipe's format, and adds them to `statistics` if it is given.
-  virtual void write_gradients(const std::vector<float>& gradients,
-                               lowprec::gradient_statistics* statistics) = 0;
+  void write_gradients(const std::vector<float>& gradients,
+                       lowprec::gradient_statistics* statistics);
 
-  // Measures the step if `metrics` is given.
-  virtual void step(const lowprec::optim::adamw& options,
-                    const lowprec::optim::step_control& control,
-                    lowprec::descent_metrics* metrics) = 0;
-
-  // The weights and the state, for a checkpoint.
-  virtual std::vector<lowprec::span<std::byte>> memory() = 0;
+  // Muon takes the rate and the decay of `options`. Measures the step if `metrics` is given.
+  void step(const lowprec::optim::adamw& options, const lowprec::optim::step_control& control,
+            lowprec::descent_metrics* metrics);
 
   // With the gradient.
-  [[nodiscard]] virtual double bytes_per_parameter() const = 0;
-};
+  [[nodiscard]] double bytes_per_parameter() const;
 
-struct recipe_entry {
-  std::string name;
-  std::unique_ptr<optimizer> (*make)(const std::vector<float>& weights, uint64_t seed);
-};
+  [[nodiscard]] const std::string& weight_type() const { return parts_[0].description.weight_type; }
+  lowprec::span<std::byte> weights() { return weights_; }
+  lowprec::span<part> parts() { return parts_; }
 
-std::vector<recipe_entry> named_recipes();
-
-// The fp32 and fp16 runs of Mixed Precision Training, and weights as expansions of fp8.
-std::vector<recipe_entry> experimental_recipes();
-
-inline std::optional<recipe_entry> find_recipe(const std::string& name) {
-  for (const auto& entries : {named_recipes(), experimental_recipes()}) {
-    for (const recipe_entry& entry : entries) {
-      if (entry.name == name) return entry;
-    }
+ private:
+  [[nodiscard]] const std::string& gradient_type() const {
+    return parts_[0].kind->about.gradient_type;
   }
-  return std::nullopt;
-}
+  lowprec::optim::any_tensor tensor_of(part& one);
+
+  size_t size_;
+  std::vector<part> parts_;
+  std::vector<std::byte> weights_;
+  std::vector<std::byte> gradients_;
+  std::vector<lowprec::bf16> direction_;
+};
 
 }  // namespace train_lm

@@ -4,27 +4,20 @@
 #include <algorithm>
 #include <iostream>
 
-#include "optimizer.hpp"
+#include "recipes.hpp"
 
 namespace train_lm {
 namespace {
 
-std::string joined(const std::vector<recipe_entry>& entries) {
+std::string joined(const std::vector<std::string>& all) {
   std::string names;
-  for (const recipe_entry& entry : entries) names += (names.empty() ? "" : ", ") + entry.name;
+  for (const std::string& name : all) names += (names.empty() ? "" : ", ") + name;
   return names;
 }
 
 void choose_recipes(settings& chosen) {
-  if (chosen.recipes.empty()) {
-    for (const recipe_entry& entry : named_recipes()) chosen.recipes.push_back(entry.name);
-  }
-  for (const std::string& name : chosen.recipes) {
-    if (!find_recipe(name)) {
-      throw std::runtime_error("unknown recipe '" + name + "'; choose from " +
-                               joined(named_recipes()) + ", " + joined(experimental_recipes()));
-    }
-  }
+  if (chosen.recipes.empty()) chosen.recipes = recipe_names(add_named_recipes);
+  for (const std::string& name : chosen.recipes) find_optimizer(chosen.algorithm, name);
 }
 
 }  // namespace
@@ -41,9 +34,12 @@ std::optional<settings> parse_command_line(int argc, char** argv) {
       ->check(count)
       ->capture_default_str();
   auto* recipes = app.add_option("--recipes", chosen.recipes,
-                                 "By default " + joined(named_recipes()) + ". Also " +
-                                     joined(experimental_recipes()))
+                                 "By default " + joined(recipe_names(add_named_recipes)) +
+                                     ". Also " + joined(recipe_names(add_experimental_recipes)))
                       ->delimiter(',');
+  app.add_option("--optimizer", chosen.algorithm,
+                 "adamw; or muon, which steps the hidden matrices and takes the default recipes")
+      ->capture_default_str();
   app.add_option("--steps", chosen.steps, "Training steps")->check(count)->capture_default_str();
   app.add_option("--seed", chosen.seed, "Of weights, batches and noise")
       ->check(CLI::NonNegativeNumber)

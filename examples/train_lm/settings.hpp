@@ -14,6 +14,7 @@ enum class precision { fp32, fp16 };
 struct settings {
   std::string text_path;  // Empty for the project's own sources.
   int64_t most_text_mib = 1024;
+  std::string algorithm = "adamw";
   std::vector<std::string> recipes;
   int64_t steps = 6000;
   uint64_t seed = 1;

@@ -89,7 +89,7 @@ class run {
         identity_{chosen, recipe, tokens_, training_.size(), text},
         network_(chosen.activations),
         weights_(model::initial_weights(chosen.seed)),
-        held_(find_recipe(recipe)->make(weights_, chosen.seed)),
+        held_(chosen.algorithm, recipe, weights_, chosen.seed),
         scaler_(chosen.loss_scaling ? lp::loss_scaler() : lp::loss_scaler::fixed(1)) {
     result_.recipe = recipe;
     options_.lr = peak_rate;
@@ -99,7 +99,7 @@ class run {
     require(options_.check());
     control_.seed = chosen.seed;
     if (!chosen.checkpoint_path.empty() && std::filesystem::exists(chosen.checkpoint_path)) {
-      std::tie(now_, past_) = load_checkpoint(identity_, *held_);
+      std::tie(now_, past_) = load_checkpoint(identity_, held_);
       require(scaler_.restore(now_.scaler));
       control_.step = now_.steps_taken;
     }
@@ -115,19 +115,19 @@ class run {
         1e3 * seconds_since(start) / static_cast<double>(std::max<int64_t>(last - first, 1));
     now_.steps_taken = control_.step;
     now_.scaler = scaler_.save();
-    if (!chosen_.checkpoint_path.empty()) save_checkpoint(identity_, now_, past_, *held_);
+    if (!chosen_.checkpoint_path.empty()) save_checkpoint(identity_, now_, past_, held_);
     result_.history = past_.samples;
 
     const auto taken = static_cast<double>(std::max<uint64_t>(control_.step, 1));
-    held_->read_weights(weights_);
+    held_.read_weights(weights_);
     result_.validation_loss = validation_loss(network_, weights_, validation_);
-    result_.bytes_per_parameter = held_->bytes_per_parameter();
+    result_.bytes_per_parameter = held_.bytes_per_parameter();
     result_.largest_step = now_.largest_step;
     result_.descent = {now_.quality_sum / taken, now_.visible_quality_sum / taken,
                        now_.lost_share_sum / taken};
     result_.skipped_steps = scaler_.skipped_steps();
     result_.loss_scale = scaler_.scale();
-    result_.step_ns_per_parameter = 1e9 * seconds_per_optimizer_step(*held_, options_, control_) /
+    result_.step_ns_per_parameter = 1e9 * seconds_per_optimizer_step(held_, options_, control_) /
                                     static_cast<double>(weights_.size());
     return result_;
   }
@@ -137,7 +137,7 @@ class run {
     const lp::cpu one_thread{lp::instruction_set::best, 1};
     const batch examples = training_batch(training_, chosen_.seed, step);
     const float scale = scaler_.scale();
-    held_->read_weights(weights_);
+    held_.read_weights(weights_);
     const double loss = network_.forward(weights_, examples);
     const double forced = step == chosen_.overflow_at ? 0x1p40 : 1;
     network_.backward(weights_, examples, static_cast<float>(forced * scale / tokens_), gradients_);
@@ -149,11 +149,11 @@ class run {
     // Only fp16 can overflow, so only it pays for the pass that checks.
     const bool checks = chosen_.activations == precision::fp16;
     lp::gradient_statistics statistics{};
-    held_->write_gradients(gradients_, checks ? &statistics : nullptr);
+    held_.write_gradients(gradients_, checks ? &statistics : nullptr);
     require(lp::optim::begin_step(one_thread, &control_, &statistics, &scaler_));
     control_.rate_factor = rate_factor(step, chosen_.steps);
     lp::descent_metrics metrics{};
-    held_->step(options_, control_, &metrics);
+    held_.step(options_, control_, &metrics);
     record(step, loss, scale, metrics);
   }
 
@@ -190,7 +190,7 @@ class run {
   model network_;
   std::vector<float> weights_;
   std::vector<float> gradients_;
-  std::unique_ptr<optimizer> held_;
+  optimizer held_;
   lp::loss_scaler scaler_;
   lp::optim::adamw options_;
   lp::optim::step_control control_;

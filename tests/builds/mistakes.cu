@@ -2,7 +2,9 @@
 // must say, and compiles as C++ those that need no CUDA.
 #include <lowprec/launch/cpu.hpp>
 #include <lowprec_optim/adamw.hpp>
+#include <lowprec_optim/ademamix.hpp>
 #include <lowprec_optim/lion.hpp>
+#include <lowprec_optim/muon.hpp>
 #include <vector>
 #ifdef __NVCC__
 #include <lowprec/launch/gpu.cuh>
@@ -89,6 +91,12 @@ lp::status mistake([[maybe_unused]] float* sum, [[maybe_unused]] const float* x,
   (void)lp::gpu{}.run(lp::fuse({8}, add{}, lp::updating(sum)));
 #elif CASE == 16
   (void)lp::cpu{}.run(lp::fuse({8}, prepared_on_the_device{}, lp::updating(sum), lp::reading(x)));
+#elif CASE == 17
+  return step<recipe>(optim::ademamix{});
+#elif CASE == 18
+  return step<optim::recipe_for<optim::ademamix, recipe> >(optim::adamw{});
+#elif CASE == 19
+  return step<optim::one_moment<recipe> >(optim::muon{});
 #endif
   return CASE > 1 ? lp::status()
                   : lp::cpu{}.run(lp::fuse({8}, add{}, lp::updating(sum), lp::reading(x)));

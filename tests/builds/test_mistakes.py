@@ -32,6 +32,9 @@ def build(root):
         (9, "use mx"),
         (10, "plain, master_copy, pair or split"),
         (11, "write fp4_e2m1"),
+        (17, "recipe_for<Optimizer, Recipe>"),
+        (18, "recipe_for<Optimizer, Recipe>"),
+        (19, "call write_direction"),
     ],
 )
 def test_the_only_error_says_what_to_write(build, case, mend):

@@ -103,7 +103,8 @@ TEST_CASE("a captured step replays as plain steps do, with the rate changing") {
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t executable = nullptr;
   REQUIRE(cudaStreamBeginCapture(own.handle, cudaStreamCaptureModeGlobal) == cudaSuccess);
-  ok(optim::add_gradient_statistics(gpu.launcher, replayed.tensor, statistics.data()));
+  ok(replayed.recipe.adamw.add_gradient_statistics(gpu.launcher, replayed.tensor,
+                                                   statistics.data()));
   ok(optim::begin_step(gpu.launcher, control.data(), statistics.data(), scaler.data()));
   ok(replayed.recipe.step(gpu.launcher, {}, replayed.tensor, control.data()));
   REQUIRE(cudaStreamEndCapture(own.handle, &graph) == cudaSuccess);

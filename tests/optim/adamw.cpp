@@ -135,7 +135,8 @@ TEST_CASE("a skipped step changes nothing, and a scaled run resumes at any step"
         }
         const auto before = run.bits();
         run.gradients.write(constant(40, gradients[at] * scaler.value().scale()));
-        ok(optim::add_gradient_statistics(machine.launcher, run.tensor, statistics.data()));
+        ok(run.recipe.adamw.add_gradient_statistics(machine.launcher, run.tensor,
+                                                    statistics.data()));
         ok(optim::begin_step(machine.launcher, control.data(), statistics.data(), scaler.data()));
         ok(run.recipe.step(machine.launcher, {0.01, 0.9, 0.999, 1e-8, 0}, run.tensor,
                            control.data()));
@@ -177,7 +178,7 @@ TEST_CASE("bad arguments are refused by name, before anything is written") {
     refuses("gradients", {},
             [&](auto& tensor, auto&) { tensor.gradients = run.gradients.part(0, 63); });
     refuses("state", {}, [&](auto& tensor, auto&) { tensor.state = run.state.part(0, 16); });
-    refuses("weights", {}, [&](auto& tensor, auto&) { tensor.weights = {nullptr, 64}; });
+    refuses("weights", {}, [&](auto& tensor, auto&) { tensor.weights = {nullptr, 64, "bf16"}; });
     refuses("inside a block", {}, [](auto& tensor, auto&) { tensor.offset = 16; });
     refuses("weights", {}, [](auto& tensor, auto&) { tensor.slices = {2, 32, 33, 32, 32, 32}; });
     refuses("inside a block", {},

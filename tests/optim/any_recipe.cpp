@@ -1,40 +1,16 @@
 #include "any_recipe.hpp"
 
+#include <lowprec_optim/add_to_catalog.hpp>
+
 namespace test {
-namespace {
-
-template <class Recipe>
-optim::tensor<Recipe> as(const any_tensor& any) {
-  return {any.weights,      any.gradients,      any.state,  any.id,         any.offset,
-          any.missed_steps, any.gradient_scale, any.slices, any.stored_step};
-}
-
-template <class Launcher, class Recipe>
-any_recipe<Launcher> describe(const char* name) {
-  return {
-      name, optim::state_bytes<Recipe>,
-      [](const Launcher& launcher, const optim::adamw& options, const any_tensor& tensor,
-         const optim::control_source& control) {
-        return optim::step(launcher, options, as<Recipe>(tensor), control);
-      },
-      [](const Launcher& launcher, const any_tensor& tensor,
-         const optim::fp32_state<const float>& from) {
-        return optim::import_state(launcher, as<Recipe>(tensor), from);
-      },
-      [](const Launcher& launcher, const any_tensor& tensor, const optim::fp32_state<float>& to) {
-        return optim::export_state(launcher, as<Recipe>(tensor), to);
-      }};
-}
-
-}  // namespace
 
 template <class Launcher>
 const std::vector<any_recipe<Launcher>>& all_recipes() {
+  static optim::catalog adamw;
   static std::vector<any_recipe<Launcher>> recipes;
   if (recipes.empty()) {
-    optim::for_each_recipe([](const char* name, auto tag) {
-      recipes.push_back(describe<Launcher, typename decltype(tag)::type>(name));
-    });
+    optim::add_named_recipes<Launcher, optim::adamw, optim::basics>(adamw);
+    for (const auto& one : adamw.optimizers) recipes.push_back({one->about.state.recipe, *one});
   }
   return recipes;
 }

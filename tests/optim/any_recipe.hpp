@@ -1,7 +1,8 @@
-// The named recipes behind function pointers, so that their kernels are compiled once.
+// AdamW under each named recipe, from a catalog, so that their kernels are compiled once.
 #pragma once
 
 #include <lowprec_optim/adamw.hpp>
+#include <lowprec_optim/any_optimizer.hpp>
 
 #include "../support/machine.hpp"
 
@@ -9,18 +10,19 @@ namespace optim = lowprec::optim;
 
 namespace test {
 
-// The fields of a tensor do not depend on its recipe, so one type can carry them all.
-using any_tensor = optim::tensor<optim::recipes::plain<>>;
+using optim::any_tensor;
 
 template <class Launcher>
 struct any_recipe {
   std::string name;
-  size_t (*state_bytes)(uint64_t);
-  lp::status (*step)(const Launcher&, const optim::adamw&, const any_tensor&,
-                     const optim::control_source&);
-  lp::status (*import_state)(const Launcher&, const any_tensor&,
-                             const optim::fp32_state<const float>&);
-  lp::status (*export_state)(const Launcher&, const any_tensor&, const optim::fp32_state<float>&);
+  const optim::any_optimizer& adamw;
+
+  [[nodiscard]] size_t state_bytes(uint64_t size) const { return adamw.describe_state(size).bytes; }
+
+  lp::status step(const Launcher& launcher, const optim::adamw& options, const any_tensor& tensor,
+                  const optim::control_source& control) const {
+    return adamw.step(launcher, hyperparameters_of(options), tensor, control);
+  }
 };
 
 template <class Launcher>
@@ -64,9 +66,8 @@ struct training {
         gradients(on.template zeros<lp::bf16>(start.weights.size())),
         state(on.template zeros<std::byte>(how.state_bytes(start.weights.size()))) {
     tensor.offset = offset;
-    ok(recipe.import_state(
-        on.launcher, tensor,
-        {on.array(start.weights), on.array(start.first), on.array(start.second)}));
+    ok(recipe.adamw.import_state(on.launcher, tensor, on.array(start.weights),
+                                 {on.array(start.first), on.array(start.second)}, 0));
   }
 
   void step(const optim::adamw& options, const std::vector<lp::bf16>& gradient) {
@@ -78,7 +79,7 @@ struct training {
   [[nodiscard]] fp32_values values() const {
     const auto zeros = [&] { return on.template zeros<float>(weights.size()); };
     const buffer<float> arrays[] = {zeros(), zeros(), zeros()};
-    ok(recipe.export_state(on.launcher, tensor, {arrays[0], arrays[1], arrays[2]}));
+    ok(recipe.adamw.export_state(on.launcher, tensor, arrays[0], {arrays[1], arrays[2]}));
     return {arrays[0].read(), arrays[1].read(), arrays[2].read()};
   }
 

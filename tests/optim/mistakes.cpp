@@ -74,7 +74,7 @@ TEST_CASE("memory that is given twice is refused, with both positions") {
   std::vector<lp::bf16> weights(count * size);
   const std::vector<lp::bf16> gradients(size);
   std::vector<std::byte> state(count * 4 * size);
-  std::vector<test::any_tensor> distinct;
+  std::vector<optim::tensor<optim::recipes::plain<>>> distinct;
   for (size_t at = 0; at < count; ++at) {
     const size_t place = at * 7 % count;
     distinct.push_back(

@@ -5,6 +5,8 @@
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include <functional>
+
 #include "tensors.hpp"
 
 namespace lowprec_torch {
@@ -34,9 +36,12 @@ struct member {
   std::optional<std::pair<int64_t, int64_t>> written_at = {};  // Its versions after our last write.
 };
 
+// Changes a parameter's direction in place, between the two passes of its step.
+using between_passes = std::function<void(const Tensor& parameter, const Tensor& direction)>;
+
 class batch {
  public:
-  explicit batch(const kernels& kind) : kind_(&kind) {}
+  explicit batch(const kernels& kind) : kind_(kind) {}
 
   // False, with nothing added, if the parameter or its state has changed, or if the gradient cannot
   // be read as it is.
@@ -52,7 +57,7 @@ class batch {
     facts_.assign(1, static_cast<int64_t>(state.size()));
     note(*weights);
     note(*count);
-    arrays bound = arrays_of(*weights, who.id, who.offset);
+    optim::any_tensor bound = tensor_of(kind_, *weights, who.id, who.offset);
     for (size_t at = 0; at < who.names.size(); ++at) {
       const maybe_tensor array = find(who.names[at]);
       if (!array) return false;
@@ -61,9 +66,9 @@ class batch {
     }
     if (who.facts.empty()) who.facts = facts_;
     if (who.facts != facts_) return false;
-    bound.gradients = gradients->data_ptr();
-    bound.count = pointer<int64_t>(count);
-    if (count->is_cpu() && *bound.count < 0) return false;
+    bound.gradients = {gradients->data_ptr(), bound.weights.size(), bound.weights.type()};
+    bound.stored_step = pointer<int64_t>(count);
+    if (count->is_cpu() && *bound.stored_step < 0) return false;
     list_.push_back(bound);
     counts_.push_back(*count);
     entries_.push_back({&who, THPVariable_Unpack(parameter.ptr()), *weights, *gradients});
@@ -75,38 +80,45 @@ class batch {
   // Each array once, with its parameter's position.
   void add_arrays_to(lp::overlap_check& check) const {
     for (size_t at = 0; at < list_.size(); ++at) {
-      const arrays& one = list_[at];
+      const optim::any_tensor& one = list_[at];
       const size_t bytes = entries_[at].weights.nbytes();
-      check.add(one.id, one.weights, bytes, true);
-      check.add(one.id, one.gradients, bytes, false);
-      check.add(one.id, one.count, sizeof *one.count, true);
+      check.add(one.id, one.weights.data(), bytes, true);
+      check.add(one.id, one.gradients.data(), bytes, false);
+      check.add(one.id, one.stored_step, sizeof *one.stored_step, true);
       for (const auto& array : one.state.arrays)
         check.add(one.id, array.data(), array.size(), true);
     }
   }
 
   void measure(const Tensor& statistics) const {
-    require(
-        kind_->measure(device_of(statistics), list_, pointer<lp::gradient_statistics>(statistics)));
+    const device_of where(statistics);
+    require(kind_.optimizer->add_gradient_statistics(kind_.device->launcher(where), list_,
+                                                     pointer<lp::gradient_statistics>(statistics)));
   }
 
   // `task` has all but its `control` and `advance`.
-  void step(const hyperparameters& values, begin_task task, const maybe_tensor& metrics) {
+  void step(const optim::hyperparameters& values, begin_task task, const maybe_tensor& metrics,
+            const between_passes& between) {
     const device_of where(counts_.at(0));
+    const optim::any_launcher on = kind_.device->launcher(where);
     const Tensor control = at::empty({sizeof(optim::step_control) / 8}, counts_[0].options());
     const Tensor advance = at::empty({}, counts_[0].options());
     task.control = pointer<optim::step_control>(control);
     task.advance = pointer<int64_t>(advance);
-    take_outside_writes(where);
-    require(kind_->begin(where, task));
+    take_outside_writes(on);
+    require(kind_.device->begin(where, task));
     if (advance.is_cpu()) {
-      for (const arrays& one : list_) *one.count += *task.advance;
+      for (const auto& one : list_) *const_cast<int64_t*>(one.stored_step) += *task.advance;
     } else {
       at::_foreach_add_(counts_, advance);
     }
-    require(metrics ? kind_->measured_step(where, values, list_, task.control,
-                                           pointer<lp::descent_metrics>(metrics))
-                    : kind_->step(where, values, list_, task.control));
+    if (kind_.optimizer->about.takes_two_passes) {
+      for (size_t at = 0; at < list_.size(); ++at)
+        step_matrix(on, values, at, task.control, between);
+    } else {
+      require(kind_.optimizer->step(on, values, list_, task.control,
+                                    pointer<lp::descent_metrics>(metrics)));
+    }
     for (const entry& one : entries_) {
       for (const Tensor* written : {&one.whole, &one.weights}) {
         if (!written->is_inference()) torch::autograd::impl::bump_version(*written);
@@ -143,17 +155,31 @@ class batch {
     facts_.insert(facts_.end(), tensor.strides().begin(), tensor.strides().end());
   }
 
-  void take_outside_writes(place where) const {
-    tensor_list written;
+  void take_outside_writes(optim::any_launcher on) const {
+    std::vector<optim::any_tensor> written;
     for (size_t at = 0; at < list_.size(); ++at) {
       const auto& ours = entries_[at].who->written_at;
       if (!ours || ours != entries_[at].versions()) written.push_back(list_[at]);
     }
-    if (!written.empty()) require(kind_->resynchronize(where, written));
+    if (!written.empty()) require(kind_.optimizer->resynchronize(on, written));
   }
 
-  const kernels* kind_;
-  tensor_list list_;
+  // One matrix at a time, so that only one has a direction in memory.
+  void step_matrix(optim::any_launcher on, optim::hyperparameters values, size_t at,
+                   const optim::step_control* control, const between_passes& between) const {
+    const entry& one = entries_[at];
+    values.push_back({"rows", static_cast<double>(one.whole.size(0))});
+    values.push_back({"columns", static_cast<double>(one.whole.size(1))});
+    // Zeros, since a step that is skipped writes none of it.
+    const Tensor direction = at::zeros_like(one.weights, at::kBFloat16);
+    const lp::span<lp::bf16> array = items<lp::bf16>(direction);
+    require(kind_.optimizer->write_direction(on, values, list_[at], control, array));
+    between(one.whole, direction);
+    require(kind_.optimizer->apply_direction(on, values, list_[at], control, array));
+  }
+
+  kernels kind_;
+  std::vector<optim::any_tensor> list_;
   std::vector<Tensor> counts_;
   std::vector<entry> entries_;
   std::vector<int64_t> facts_;  // Kept for its capacity.

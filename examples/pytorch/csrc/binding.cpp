@@ -1,4 +1,5 @@
 // The Python module. The Python side has checked shapes, types and devices; lowprec checks lengths.
+#include <pybind11/functional.h>
 #include <pybind11/stl.h>
 
 #include "batch.hpp"
@@ -9,38 +10,92 @@ namespace {
 // Weights, state arrays, id and offset.
 using slot = std::tuple<Tensor, std::vector<Tensor>, uint32_t, uint64_t>;
 
-arrays arrays_in(const slot& one) {
+using named_values = std::map<std::string, double>;
+
+// By optimizer, recipe and the weights' dtype.
+using kernel_table = std::map<std::tuple<std::string, std::string, std::string>, kernels>;
+
+optim::any_tensor tensor_in(const kernels& kind, const slot& one) {
   const auto& [weights, state, id, offset] = one;
-  arrays result = arrays_of(weights, id, offset);
+  optim::any_tensor result = tensor_of(kind, weights, id, offset);
   TORCH_CHECK_VALUE(state.size() <= optim::max_state_arrays, "too many state arrays");
   for (size_t at = 0; at < state.size(); ++at)
     result.state.arrays[at] = items<std::byte>(state[at]);
   return result;
 }
 
-const std::map<std::string, kernel_table>& tables() {
-  static const auto all = [] {
-    std::map<std::string, kernel_table> by_device;
-    add_cpu_adamw(by_device["cpu"]);
-    add_cpu_one_moment(by_device["cpu"]);
+optim::hyperparameters as_list(const named_values& values) {
+  optim::hyperparameters list;
+  for (const auto& [name, value] : values) list.push_back({name, value});
+  return list;
+}
+
+// Formats of 8 bits and fewer are held as bytes. Every packed word is a finite bf16, and so can go
+// through collectives, which take no 16-bit integers.
+std::string dtype_of(const std::string& type) {
+  static const std::map<std::string, std::string> names{{"float", "float32"},
+                                                        {"bf16", "bfloat16"},
+                                                        {"fp16", "float16"},
+                                                        {"int16", "int16"},
+                                                        {"uint16", "bfloat16"}};
+  return names.count(type) > 0 ? names.at(type) : "uint8";
+}
+
+template <family... Families>
+std::map<std::string, device_kernels> devices_with() {
+  std::map<std::string, device_kernels> devices;
+  (add_cpu<Families>(devices["cpu"]), ...);
 #ifdef LOWPREC_TORCH_CUDA
-    add_cuda_adamw(by_device["cuda"]);
-    add_cuda_one_moment(by_device["cuda"]);
+  (add_cuda<Families>(devices["cuda"]), ...);
 #endif
-    return by_device;
-  }();
+  return devices;
+}
+
+std::map<std::string, kernel_table> tables() {
+  static const auto devices =
+      devices_with<family::masters, family::pairs, family::stochastic, family::packed>();
+  std::map<std::string, kernel_table> all;
+  for (const auto& [name, device] : devices) {
+    for (const auto& optimizer : device.optimizers.optimizers) {
+      const optim::state_description& state = optimizer->about.state;
+      all[name][{state.algorithm, state.recipe, dtype_of(state.weight_type)}] = {&device,
+                                                                                 optimizer.get()};
+    }
+  }
   return all;
 }
 
-void step(batch& self, const hyperparameters& values, uint64_t seed, bool maximize,
+// Each array's key in a parameter's state, its dtype, and its elements to an item.
+py::list layout_of(const kernels& self) {
+  py::list layout;
+  for (const optim::state_array& array : self.optimizer->about.state.arrays)
+    layout.append(py::make_tuple(array.name, dtype_of(array.type), array.elements_per_item));
+  return layout;
+}
+
+py::dict entries_of(const kernels& self) {
+  const char* const kinds[] = {"signed_value", "square", "like_weights"};
+  py::dict entries;
+  for (const optim::state_entry& entry : self.optimizer->about.entries)
+    entries[entry.name] = kinds[static_cast<int>(entry.kind)];
+  return entries;
+}
+
+py::list hyperparameter_names(const kernels& self) {
+  py::list names;
+  for (const optim::hyperparameter& one : self.optimizer->about.defaults) names.append(one.name);
+  return names;
+}
+
+void step(batch& self, const named_values& values, uint64_t seed, bool maximize,
           const maybe_tensor& rate, double rate_slack, const maybe_tensor& scale,
           const maybe_tensor& found_inf, const Tensor& statistics, double max_norm,
-          const Tensor& report, const maybe_tensor& metrics) {
-  self.step(values,
+          const Tensor& report, const maybe_tensor& metrics, const between_passes& between) {
+  self.step(as_list(values),
             {seed, maximize, pointer<double>(rate), rate_slack, pointer<float>(scale),
              pointer<float>(found_inf), pointer<lp::gradient_statistics>(statistics), max_norm,
              *pointer<double[2]>(report)},
-            metrics);
+            metrics, between);
 }
 
 void check_overlaps(const std::vector<const batch*>& batches) {
@@ -49,13 +104,28 @@ void check_overlaps(const std::vector<const batch*>& batches) {
   require(check.result());
 }
 
-void transfer(const kernels& self, const slot& one, const Tensor& weights, const Tensor& first,
-              const Tensor& second, std::optional<uint64_t> import_seed) {
-  TORCH_CHECK_VALUE(self.export_state != nullptr, "only AdamW's state moves to and from fp32");
-  const optim::fp32_state<float> values{items<float>(weights), items<float>(first),
-                                        items<float>(second)};
-  require(import_seed ? self.import_state(device_of(weights), arrays_in(one), values, *import_seed)
-                      : self.export_state(device_of(weights), arrays_in(one), values));
+void resynchronize(const kernels& self, const slot& one) {
+  const device_of where(std::get<0>(one));
+  require(self.optimizer->resynchronize(self.device->launcher(where), tensor_in(self, one)));
+}
+
+template <class T>
+optim::fp32_entries<T> entries_in(const std::vector<Tensor>& arrays) {
+  optim::fp32_entries<T> entries;
+  for (size_t at = 1; at < arrays.size(); ++at) entries.arrays.push_back(items<T>(arrays[at]));
+  return entries;
+}
+
+// `arrays` are the fp32 weights, and then each entry.
+void transfer(const kernels& self, const slot& one, const std::vector<Tensor>& arrays,
+              std::optional<uint64_t> import_seed) {
+  const device_of where(arrays.at(0));
+  const optim::any_launcher on = self.device->launcher(where);
+  const optim::any_tensor held = tensor_in(self, one);
+  const lp::span<float> weights = items<float>(arrays[0]);
+  require(import_seed ? self.optimizer->import_state(on, held, weights,
+                                                     entries_in<const float>(arrays), *import_seed)
+                      : self.optimizer->export_state(on, held, weights, entries_in<float>(arrays)));
 }
 
 // The measures of several devices, each copied to the host.
@@ -68,16 +138,16 @@ std::tuple<double, double, double, double> read_descent(const std::vector<Tensor
 void define(py::module_& module) {
   const py::call_guard<py::gil_scoped_release> without_the_lock;
   py::class_<kernels>(module, "Kernels")
-      .def_readonly("layout", &kernels::layout)
-      .def_readonly("is_stochastic", &kernels::is_stochastic)
+      .def_property_readonly("layout", layout_of)
+      .def_property_readonly("entries", entries_of)
+      .def_property_readonly("hyperparameters", hyperparameter_names)
+      .def_property_readonly(
+          "is_stochastic", [](const kernels& self) { return self.optimizer->about.is_stochastic; })
       .def("check",
-           [](const kernels& self, const hyperparameters& values) { require(self.check(values)); })
-      .def(
-          "resynchronize",
-          [](const kernels& self, const slot& one) {
-            require(self.resynchronize(device_of(std::get<0>(one)), {arrays_in(one)}));
-          },
-          without_the_lock)
+           [](const kernels& self, const named_values& values) {
+             require(self.optimizer->check(as_list(values)));
+           })
+      .def("resynchronize", resynchronize, without_the_lock)
       .def("transfer", transfer, without_the_lock);
   py::class_<member>(module, "Member").def(py::init<std::vector<py::str>, uint32_t, uint64_t>());
   py::class_<batch>(module, "Batch")
@@ -90,7 +160,7 @@ void define(py::module_& module) {
   py::list recipes;
   optim::for_each_recipe([&](const char* name, auto /*tag*/) { recipes.append(name); });
   module.attr("RECIPES") = recipes;
-  module.def("kernels", tables, py::return_value_policy::reference);
+  module.def("kernels", tables);
   module.def("read_descent", read_descent);
   module.attr("STATE_VERSION") = optim::state_version;
   module.attr("STATISTICS_WORDS") = sizeof(lp::gradient_statistics) / 8;

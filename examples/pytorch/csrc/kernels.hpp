@@ -1,12 +1,7 @@
-// lowprec's optimizers behind function pointers: no templates and no PyTorch cross this line.
+// What the files that compile kernels share with the binding. No PyTorch crosses this line.
 #pragma once
 
-#include <lowprec_optim/control.hpp>
-#include <lowprec_optim/state.hpp>
-#include <map>
-#include <string>
-#include <tuple>
-#include <vector>
+#include <lowprec_optim/any_optimizer.hpp>
 
 namespace lowprec_torch {
 
@@ -17,16 +12,6 @@ namespace optim = lowprec::optim;
 struct place {
   int threads = 0;
   void* stream = nullptr;
-};
-
-struct arrays {
-  void* weights = nullptr;
-  const void* gradients = nullptr;
-  size_t size = 0;
-  optim::state_memory state;
-  uint32_t id = 0;
-  uint64_t offset = 0;
-  int64_t* count = nullptr;  // Of its steps.
 };
 
 // Turns what PyTorch has on the device into a step_control, without the host looking.
@@ -58,36 +43,25 @@ struct begin_task {
   }
 };
 
-// Its key in a parameter's state, its dtype as PyTorch names it, and its elements to an item.
-using state_array = std::tuple<std::string, std::string, int>;
-
-using hyperparameters = std::vector<double>;  // In the order of the optimizer's struct.
-using tensor_list = std::vector<arrays>;
-
-// One optimizer under one recipe for one type of weights. Only AdamW has the last three.
-struct kernels {
-  std::vector<state_array> layout;
-  bool is_stochastic = false;
-  lp::status (*check)(const hyperparameters&) = nullptr;
+// Everything that runs on one kind of device.
+struct device_kernels {
+  optim::catalog optimizers;
+  optim::any_launcher (*launcher)(place) = nullptr;
   lp::status (*begin)(place, const begin_task&) = nullptr;
-  lp::status (*measure)(place, const tensor_list&, lp::gradient_statistics*) = nullptr;
-  lp::status (*resynchronize)(place, const tensor_list&) = nullptr;
-  lp::status (*step)(place, const hyperparameters&, const tensor_list&,
-                     const optim::step_control*) = nullptr;
-  lp::status (*measured_step)(place, const hyperparameters&, const tensor_list&,
-                              const optim::step_control*, lp::descent_metrics*) = nullptr;
-  lp::status (*export_state)(place, const arrays&, const optim::fp32_state<float>&) = nullptr;
-  lp::status (*import_state)(place, const arrays&, const optim::fp32_state<const float>&,
-                             uint64_t) = nullptr;
 };
 
-// By optimizer, recipe and the weights' type.
-using kernel_table = std::map<std::tuple<std::string, std::string, std::string>, kernels>;
+// One optimizer under one recipe, for one type of weights on one kind of device.
+struct kernels {
+  const device_kernels* device;
+  const optim::any_optimizer* optimizer;
+};
 
-// A file each, so that they compile side by side.
-void add_cpu_adamw(kernel_table& table);
-void add_cpu_one_moment(kernel_table& table);
-void add_cuda_adamw(kernel_table& table);
-void add_cuda_one_moment(kernel_table& table);
+// Recipes that share storages, and so code. Each has a file, so that they compile side by side.
+enum class family { masters, pairs, stochastic, packed };
+
+template <family Family>
+void add_cpu(device_kernels& to);
+template <family Family>
+void add_cuda(device_kernels& to);
 
 }  // namespace lowprec_torch

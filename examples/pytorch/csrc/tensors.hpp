@@ -34,9 +34,13 @@ lp::span<T> items(const Tensor& tensor) {
   return {static_cast<T*>(tensor.data_ptr()), tensor.nbytes() / sizeof(T)};
 }
 
-// A parameter's weights, to which the caller adds the state's arrays.
-inline arrays arrays_of(const Tensor& weights, uint32_t id, uint64_t offset) {
-  arrays result{weights.data_ptr(), nullptr, static_cast<size_t>(weights.numel()), {}, id, offset};
+// A parameter's weights, to which the caller adds the state's arrays. Python chose the kernels by
+// their type.
+inline optim::any_tensor tensor_of(const kernels& kind, const Tensor& weights, uint32_t id,
+                                   uint64_t offset) {
+  const char* type = kind.optimizer->about.state.weight_type.c_str();
+  optim::any_tensor result{
+      {weights.data_ptr(), static_cast<size_t>(weights.numel()), type}, {}, {}, id, offset};
   result.state.separate = true;
   return result;
 }

@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
-from lowprec_torch import SGD, AdamW
+from lowprec_torch import SGD, AdamW, Muon
 from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -79,6 +79,19 @@ def sharded():
     mesh = init_device_mesh("cpu", (dist.get_world_size(),))
     model = fully_shard(Model(), mesh=mesh, mp_policy=policy)
     return model, optimizer_for(model)
+
+
+def muon_shards(_folder):
+    model, whole = sharded()[0], Model()
+    both = [Muon(m.parameters(), lr=0.02, recipe="split24_fp8") for m in (model, whole)]
+    train(model, both[0], range(4))
+    train(whole, both[1], range(4))
+    for ours, wanted in zip(*(optimizer.fp32_weights() for optimizer in both), strict=True):
+        assert torch.equal(ours.full_tensor(), wanted)
+
+
+def test_muon_under_fsdp_has_the_bits_of_one_rank(tmp_path):
+    spawn(muon_shards, 3, tmp_path)
 
 
 def first_half(folder):

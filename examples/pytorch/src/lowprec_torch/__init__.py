@@ -2,8 +2,20 @@
 
 import torch  # noqa: F401  Loads the libraries that the extension links against.
 
+from ._adam_family import Adam, AdEMAMix, ScheduleFreeAdamW
 from ._adamw import AdamW, Descent
+from ._muon import Muon
 from ._one_moment import SGD, Lion
 from ._parameter import RECIPES
 
-__all__ = ["RECIPES", "SGD", "AdamW", "Descent", "Lion"]
+__all__ = [
+    "RECIPES",
+    "SGD",
+    "AdEMAMix",
+    "Adam",
+    "AdamW",
+    "Descent",
+    "Lion",
+    "Muon",
+    "ScheduleFreeAdamW",
+]

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from . import _native
-from ._parameter import OUR_KEYS, Group, Held, State, local, step_count
+from ._parameter import Group, Held, State, local, our_keys, step_count
 
 
 def paired(groups: list[Group], saved: State) -> Iterator[tuple[Tensor, State]]:
@@ -37,9 +37,9 @@ def check_groups(groups: list[Group], saved: State, optimizer: str) -> None:
             )
 
 
-def others_only(state: State) -> State:
+def others_only(state: State, ours: frozenset[str]) -> State:
     """What hooks and wrappers have put in a parameter's state."""
-    return {key: value for key, value in state.items() if key not in OUR_KEYS}
+    return {key: value for key, value in state.items() if key not in ours}
 
 
 def check_array(
@@ -59,7 +59,7 @@ def check_array(
 
 
 def check_state(held: Held, saved: State) -> None:
-    if saved.keys() & OUR_KEYS != {"step", *held.arrays}:
+    if saved.keys() & our_keys(held.algorithm) != {"step", *held.arrays}:
         raise ValueError(f"the state of parameter {held.id} is not that of recipe {held.recipe!r}")
     step_count(torch.as_tensor(saved["step"]).cpu(), held.parameter)
     for name, (dtype, per_item) in held.arrays.items():
@@ -84,8 +84,8 @@ def restored(held: Held, saved: State, live: State) -> State:
     return state
 
 
-def make_gatherable(state: State) -> None:
+def make_gatherable(state: State, ours: frozenset[str]) -> None:
     """Widens sharded int16 arrays until the next step, since no collective takes that type."""
-    for name in state.keys() & OUR_KEYS:
+    for name in state.keys() & ours:
         if isinstance(state[name], DTensor) and state[name].dtype == torch.int16:
             state[name] = state[name].to(torch.int32)

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from torch import Tensor
@@ -14,18 +14,14 @@ class Kernels:
     @property
     def layout(self) -> list[tuple[str, str, int]]: ...
     @property
+    def entries(self) -> dict[str, str]: ...
+    @property
+    def hyperparameters(self) -> list[str]: ...
+    @property
     def is_stochastic(self) -> bool: ...
-    def check(self, hyperparameters: Sequence[float], /) -> None: ...
+    def check(self, hyperparameters: dict[str, float], /) -> None: ...
     def resynchronize(self, slot: _Slot, /) -> None: ...
-    def transfer(
-        self,
-        slot: _Slot,
-        weights: Tensor,
-        first: Tensor,
-        second: Tensor,
-        import_seed: int | None,
-        /,
-    ) -> None: ...
+    def transfer(self, slot: _Slot, arrays: list[Tensor], import_seed: int | None, /) -> None: ...
 
 class Member:
     def __init__(self, names: Sequence[str], id: int, offset: int, /) -> None: ...
@@ -39,7 +35,7 @@ class Batch:
     def measure(self, statistics: Tensor, /) -> None: ...
     def step(
         self,
-        hyperparameters: Sequence[float],
+        hyperparameters: dict[str, float],
         seed: int,
         maximize: bool,
         rate: Tensor | None,
@@ -50,6 +46,7 @@ class Batch:
         max_norm: float,
         report: Tensor,
         metrics: Tensor | None,
+        between: Callable[[Tensor, Tensor], None] | None,
         /,
     ) -> None: ...
 

@@ -5,11 +5,11 @@ from typing import Any
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from ._optimizer import FusedOptimizer, Ranks
-from ._parameter import Group
+from ._optimizer import Ranks
+from ._transfer import PortableOptimizer
 
 
-class SGD(FusedOptimizer):
+class SGD(PortableOptimizer):
     """torch.optim.SGD for 16-bit parameters. The keyword arguments are AdamW's."""
 
     _algorithm = "sgd"
@@ -31,13 +31,10 @@ class SGD(FusedOptimizer):
     ) -> None:
         options = {"lr": lr, "momentum": momentum, "dampening": dampening, "nesterov": nesterov}
         options["weight_decay"] = weight_decay
-        super().__init__(params, options, recipe, seed, max_grad_norm, process_group, switches)
-
-    def _hyperparameters(self, group: Group) -> list[float]:
-        return [group[name] for name in ("momentum", "dampening", "weight_decay", "nesterov")]
+        super().__init__(params, options, recipe, seed, max_grad_norm, process_group, **switches)
 
 
-class Lion(FusedOptimizer):
+class Lion(PortableOptimizer):
     """Lion (Chen et al., 2023) for 16-bit parameters. The keyword arguments are AdamW's."""
 
     _algorithm = "lion"
@@ -56,8 +53,4 @@ class Lion(FusedOptimizer):
         **switches: Any,
     ) -> None:
         options = {"lr": lr, "betas": betas, "weight_decay": weight_decay}
-        super().__init__(params, options, recipe, seed, max_grad_norm, process_group, switches)
-
-    def _hyperparameters(self, group: Group) -> list[float]:
-        beta1, beta2 = group["betas"]
-        return [beta1, beta2, group["weight_decay"]]
+        super().__init__(params, options, recipe, seed, max_grad_norm, process_group, **switches)

@@ -1,4 +1,4 @@
-"""What the three optimizers share: torch.optim's protocol around lowprec's fused step."""
+"""What all the optimizers share: torch.optim's protocol around lowprec's fused step."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,11 +10,13 @@ from torch.distributed import ProcessGroup
 from torch.optim.optimizer import ParamsT
 
 from . import _checkpoint, _native, _options, _statistics
-from ._parameter import KERNELS, OUR_KEYS, Group, Held, State, local, positions
+from ._parameter import KERNELS, Group, Held, State, local, our_keys, positions
 from ._plan import Plan
 from ._warnings import Advice
 
 Ranks = ProcessGroup | Literal["local"] | None
+#: Takes a parameter and this rank's part of its direction, and changes that in place.
+Between = Callable[[Tensor, Tensor], None] | None
 
 
 def _scalar(value: Any, device: torch.device, dtype: torch.dtype) -> Tensor | None:
@@ -27,6 +29,7 @@ def _scalar(value: Any, device: torch.device, dtype: torch.dtype) -> Tensor | No
 
 class FusedOptimizer(torch.optim.Optimizer):
     _algorithm: ClassVar[str]
+    _other_algorithms: ClassVar[tuple[str, ...]] = ()  # Those that _algorithm_of() may choose too.
     # Asks GradScaler to set grad_scale and found_inf, and to leave the gradients as they are.
     _step_supports_amp_scaling = True
     process_group: Ranks = None
@@ -36,11 +39,11 @@ class FusedOptimizer(torch.optim.Optimizer):
         self,
         params: ParamsT,
         hyperparameters: Group,
-        recipe: str | None,
-        seed: int,
-        max_grad_norm: float | None,
-        process_group: Ranks,
-        switches: dict[str, Any],
+        recipe: str | None = None,
+        seed: int = 0,
+        max_grad_norm: float | None = None,
+        process_group: Ranks = None,
+        **switches: Any,
     ) -> None:
         if max_grad_norm is not None and not max_grad_norm > 0:
             raise ValueError(f"max_grad_norm must be positive: {max_grad_norm}")
@@ -60,9 +63,23 @@ class FusedOptimizer(torch.optim.Optimizer):
         self._advice.check_groups(self.param_groups, self.max_grad_norm)
         self._advise_on_recipes()
 
-    def _hyperparameters(self, group: Group) -> list[float]:
-        """Those after the rate, in the order of lowprec's struct."""
-        raise NotImplementedError
+    @property
+    def _keys(self) -> frozenset[str]:
+        return our_keys(self._algorithm)
+
+    def _algorithm_of(self, group: Group, parameter: Tensor) -> str:
+        return self._algorithm
+
+    def _hyperparameters(self, group: Group, algorithm: str) -> Group:
+        """All but the rate, by lowprec's names for them."""
+        return _options.by_name(group, algorithm)
+
+    def _between_passes(self, group: Group) -> Between:
+        """For an algorithm that takes two passes."""
+        return None
+
+    def _check_ready(self) -> None:
+        """Refuses a step or an export while the parameters are not the weights being trained."""
 
     def _metrics_for(self, device: torch.device) -> Tensor | None:
         """Where a step on this device adds its measures, if anywhere."""
@@ -102,7 +119,7 @@ class FusedOptimizer(torch.optim.Optimizer):
             param_group["seed"] = _options.seed_of(param_group)
             for parameter in param_group["params"]:
                 if parameter.requires_grad and not parameter.is_meta:
-                    Held.describe(parameter, 0, self._algorithm, param_group["recipe"])
+                    self._held(param_group, parameter, 0)
         except Exception:
             self.param_groups.pop()
             raise
@@ -112,23 +129,32 @@ class FusedOptimizer(torch.optim.Optimizer):
         if chosen or self._recipe_was_chosen:
             self._advice.check_recipes(self.param_groups)
 
-    def _values(self, group: Group) -> list[float]:
-        """A group's hyperparameters, in the order of lowprec's struct. Refuses a wrong group."""
+    def _values(self, group: Group) -> dict[str, dict[str, float]]:
+        """A group's hyperparameters for each algorithm. Refuses a wrong group."""
         _options.check(group)
-        rest = map(_options.without_rounding, self._hyperparameters(group))
-        values = [_options.host_rate(group), *rest]
-        KERNELS["cpu"][self._algorithm, "plain", "float32"].check(values)
+        values = {}
+        for algorithm in (self._algorithm, *self._other_algorithms):
+            given = self._hyperparameters(group, algorithm).items()
+            values[algorithm] = {name: _options.without_rounding(value) for name, value in given}
+            values[algorithm]["lr"] = _options.host_rate(group)
+            KERNELS["cpu"][algorithm, "plain", "float32"].check(values[algorithm])
         return values
 
-    def _describe(self, wanted: Callable[[Tensor], bool]) -> dict[Tensor, tuple[Group, Held]]:
+    def _held(self, group: Group, parameter: Tensor, position: int) -> Held:
+        algorithm = self._algorithm_of(group, parameter)
+        return Held.describe(parameter, position, algorithm, group["recipe"])
+
+    def _describe(
+        self, wanted: Callable[[Tensor], bool], groups: list[Group] | None = None
+    ) -> dict[Tensor, tuple[Group, Held]]:
         return {
-            p: (group, Held.describe(p, position, self._algorithm, group["recipe"]))
-            for position, group, p in positions(self.param_groups).values()
+            p: (group, self._held(group, p, position))
+            for position, group, p in positions(groups or self.param_groups).values()
             if wanted(p)
         }
 
     def _has_state(self, parameter: Tensor) -> bool:
-        return bool(OUR_KEYS.intersection(self.state.get(parameter) or ()))
+        return bool(self._keys.intersection(self.state.get(parameter) or ()))
 
     def resynchronize(self) -> None:
         """Has the next step take the weights as they then are. Only `.data` writes need this."""
@@ -179,8 +205,9 @@ class FusedOptimizer(torch.optim.Optimizer):
         return torch.device("cpu")
 
     def _step(self) -> None:
+        self._check_ready()
         values = {id(group): self._values(group) for group in self.param_groups}
-        plan = Plan(self._algorithm, self.param_groups, self.state, self._known)
+        plan = Plan(self._algorithm_of, self.param_groups, self.state, self._known)
         self._advise(plan)
         statistics = self._measure(plan, self._main_device(plan))
         reports = {
@@ -189,7 +216,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         calls = [
             partial(
                 batch.native.step,
-                values[id(batch.group)],
+                values[id(batch.group)][batch.first.algorithm],
                 _options.seed_of(batch.group),
                 bool(batch.group.get("maximize")),
                 _scalar(_options.device_rate(batch.group), batch.device, torch.float64),
@@ -200,6 +227,7 @@ class FusedOptimizer(torch.optim.Optimizer):
                 self.max_grad_norm or 0.0,
                 reports[batch.device],
                 self._metrics_for(batch.device),
+                self._between_passes(batch.group),
             )
             for batch in plan.batches
         ]
@@ -215,7 +243,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         """As torch.optim's: its tensors are the optimizer's own, so a load in place works."""
         for parameter, state in self.state.items():
             if isinstance(parameter, Tensor):
-                _checkpoint.make_gatherable(state)
+                _checkpoint.make_gatherable(state, self._keys)
         return super().state_dict()
 
     @torch.no_grad()
@@ -228,14 +256,18 @@ class FusedOptimizer(torch.optim.Optimizer):
             pairs = dict(_checkpoint.paired(self.param_groups, saved))
             for group in saved["param_groups"]:
                 self._values(group)
+            groups = [
+                theirs | {"params": ours["params"]}
+                for ours, theirs in zip(self.param_groups, saved["param_groups"], strict=True)
+            ]
             for p, (_, held) in self._describe(
-                lambda p: bool(OUR_KEYS & pairs.get(p, {}).keys())
+                lambda p: bool(self._keys & pairs.get(p, {}).keys()), groups
             ).items():
                 _checkpoint.check_state(held, pairs[p])
                 checked.append((held, pairs[p], self.state.get(p) or {}))
             keys = {key for group in saved["param_groups"] for key in group["params"]}
             states = {
-                k: _checkpoint.others_only(s or {}) if k in keys else s
+                k: _checkpoint.others_only(s or {}, self._keys) if k in keys else s
                 for k, s in saved["state"].items()
             }
             return saved | {"state": {k: s for k, s in states.items() if k not in keys or s}}

@@ -1,11 +1,12 @@
 """The options of a parameter group, as torch.optim and the frameworks round it give them."""
 
 import operator
+from functools import cache
 from typing import Any
 
 from torch import Tensor
 
-from ._parameter import Group, check_recipe
+from ._parameter import KERNELS, Group, check_recipe
 
 DEFAULT_RECIPE = "collage_plus"
 # They choose how torch.optim computes. Every step here is fused, and can be captured.
@@ -59,6 +60,22 @@ def host_rate(group: Group) -> float:
     if isinstance(rate, Tensor) and rate.numel() != 1:
         raise ValueError("lr must be one number, finite and not negative")
     return 1.0 if _is_on_device(rate) else without_rounding(rate, rate_slack(group))
+
+
+@cache
+def _names(algorithm: str) -> tuple[list[str], list[str]]:
+    """The hyperparameters that a group has in its `betas`, and the others but the rate."""
+    names = KERNELS["cpu"][algorithm, "plain", "float32"].hyperparameters
+    betas = [name for name in names if name.removeprefix("beta").isdigit()]
+    return betas, [name for name in names if name not in ("lr", *betas)]
+
+
+def by_name(group: Group, algorithm: str) -> Group:
+    betas, others = _names(algorithm)
+    if betas and len(group["betas"]) != len(betas):
+        raise ValueError(f"betas must have {len(betas)} values")
+    values = {name: group[name] for name in others}
+    return values | {name: group["betas"][at] for at, name in enumerate(betas)}
 
 
 def check(group: Group) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -18,14 +18,20 @@ Slot = tuple[Tensor, list[Tensor], int, int]
 
 KERNELS = _native.kernels()
 RECIPES = tuple(_native.RECIPES)
-#: The keys of a parameter's state that are lowprec's under some recipe. Any other is left alone.
-OUR_KEYS = {"step"} | {name for kind in KERNELS["cpu"].values() for name, _, _ in kind.layout}
 _BLOCK = 32
 _WITHOUT_BLOCKS = {
     "split24_fp8": "collage_plus",
     "stochastic_fp8": "stochastic",
     "stochastic_fp4": "stochastic",
 }
+
+
+@cache
+def our_keys(algorithm: str) -> frozenset[str]:
+    """The keys of a parameter's state that are lowprec's under some recipe, for this optimizer or
+    for AdamW. Any other is left alone."""
+    kinds = (kind for key, kind in KERNELS["cpu"].items() if key[0] in (algorithm, "adamw"))
+    return frozenset(["step", *(name for kind in kinds for name, _, _ in kind.layout)])
 
 
 def positions(groups: list[Group]) -> dict[int, tuple[int, Group, Tensor]]:
@@ -64,7 +70,7 @@ def _is_dense(tensor: Tensor) -> bool:
     return tensor.is_contiguous() or tensor.permute(order).is_contiguous()
 
 
-def _sharding(parameter: Tensor) -> tuple[int, ProcessGroup | None]:
+def sharding(parameter: Tensor) -> tuple[int, ProcessGroup | None]:
     """The global index of this rank's first element, and the ranks that hold the others."""
     if not isinstance(parameter, DTensor):
         return 0, None
@@ -104,6 +110,7 @@ class Held:
 
     parameter: Tensor
     id: int
+    algorithm: str
     asked: str
     recipe: str
     kernels: _native.Kernels
@@ -126,7 +133,8 @@ class Held:
         if not _is_dense(local(parameter)):
             raise ValueError("a parameter must be dense in memory; this one is a strided view")
         arrays = {name: (getattr(torch, item), per_item) for name, item, per_item in kernels.layout}
-        return cls(parameter, position, recipe, actual, kernels, *_sharding(parameter), arrays)
+        place = sharding(parameter)
+        return cls(parameter, position, optimizer, recipe, actual, kernels, *place, arrays)
 
     @cached_property
     def member(self) -> _native.Member:
@@ -183,11 +191,12 @@ class Held:
         """Refuses arrays that were made for another recipe, type, device or memory format."""
         part = local(self.parameter)
         changed = f"parameter {self.id} has changed its"
-        if not state.keys() & (OUR_KEYS - {"step"}) and "exp_avg" in state:
+        ours = state.keys() & our_keys(self.algorithm)
+        if not ours - {"step"} and "exp_avg" in state:
             raise ValueError(f"parameter {self.id} has torch's state; use import_adamw_state")
-        if not state.keys() & OUR_KEYS:
+        if not ours:
             return False
-        if state.keys() & OUR_KEYS != {"step", *self.arrays}:
+        if ours != {"step", *self.arrays}:
             raise ValueError(f"{changed} recipe or dtype, or a part of its state is gone")
         for name, (_, per_item) in self.arrays.items():
             array = local(state[name])

@@ -1,7 +1,7 @@
 """What a step will do, worked out and checked before anything is written."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -31,12 +31,12 @@ class Plan:
 
     def __init__(
         self,
-        algorithm: str,
+        algorithm_of: Callable[[Group, Tensor], str],
         groups: list[Group],
         state: Mapping[Any, State],
         known: dict[int, Held],
     ) -> None:
-        self._algorithm, self._state = algorithm, state
+        self._algorithm_of, self._state = algorithm_of, state
         self._batches: dict[object, Batch] = {}
         self.fresh: list[tuple[Group, Held, State]] = []  #: Newly checked, with their state to be.
         everyone = positions(groups)
@@ -52,6 +52,7 @@ class Plan:
                 and its_state
                 and held.id == position
                 and held.asked == group["recipe"]
+                and held.algorithm == algorithm_of(group, parameter)
                 and held.is_placed_as(gradient)
                 and (
                     self._add(group, held, gradient, its_state)
@@ -75,7 +76,8 @@ class Plan:
         return Counter(id(state.get("step")) for state in states)
 
     def _check_and_add(self, group: Group, parameter: Tensor, position: int) -> None:
-        held = Held.describe(parameter, position, self._algorithm, group["recipe"])
+        algorithm = self._algorithm_of(group, parameter)
+        held = Held.describe(parameter, position, algorithm, group["recipe"])
         gradient, had = held.gradient(), self._state.get(parameter) or {}
         if held.has_state(had):
             count = step_count(had["step"], parameter)  # Wrappers move it, and users set it.

@@ -1,0 +1,132 @@
+/// \file
+/// What an optimizer declares about itself: its name, its state and its hyperparameters.
+///
+/// ```
+/// static constexpr const char* name = "rmsprop";
+/// static constexpr state_entry state[] = {{"second", state_kind::square}};
+/// template <class Visit> void hyperparameters(Visit&& visit) { visit("lr", lr); ... }
+/// ```
+/// Its rule then takes the weight, the gradient, and one argument for each entry of the state.
+#pragma once
+
+#include <cmath>
+#include <iterator>
+#include <lowprec/lowprec.hpp>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace lowprec::optim {
+
+/// What an entry of the state is like, which decides how a recipe holds it.
+enum class state_kind : uint8_t {
+  signed_value,  ///< An average of gradients that forgets within a few hundred steps.
+  square,        ///< An average of their squares. The rule gets a square_value.
+  like_weights,  ///< A copy of the weights, or anything else that moves by very small steps.
+};
+
+/// What an entry is before the first step.
+enum class state_start : uint8_t {
+  zero,     ///< Zero.
+  weights,  ///< The weights; for state_kind::like_weights only.
+};
+
+/// One value that an optimizer keeps for each weight.
+struct state_entry {
+  const char* name;                       ///< Names its arrays in checkpoints and in PyTorch.
+  state_kind kind;                        ///< Decides how it is held.
+  state_start start = state_start::zero;  ///< Its value before the first step.
+};
+
+/// Each entry has a draw of lattice noise to itself, and the named recipes use the other three.
+inline constexpr int max_state_entries = 5;
+
+/// An entry of state_kind::square.
+template <class Floats>
+struct square_value {
+  Floats value;  ///< Never negative.
+  Floats root;   ///< Its root, which the rule and some storages both need.
+
+  /// Sets both.
+  LOWPREC_INLINE void set(const Floats& square) {
+    value = square;
+    root = sqrt(square);
+  }
+};
+
+/// One hyperparameter of an optimizer that is chosen at run time.
+struct hyperparameter {
+  std::string name;  ///< That of the optimizer's field.
+  double value;      ///< 0 or 1 for a switch.
+};
+
+/// Those that are left out keep their defaults.
+using hyperparameters = std::vector<hyperparameter>;
+
+namespace detail {
+
+/// A refusal whose message is made at run time. Each distinct message is kept for good.
+inline status refusal(std::string message) {
+  static std::mutex lock;
+  static std::set<std::string> messages;
+  const std::lock_guard<std::mutex> held(lock);
+  return status(messages.insert(std::move(message)).first->c_str());
+}
+
+template <class Optimizer, class = const state_entry&>
+inline constexpr bool declares_state = false;
+template <class Optimizer>
+inline constexpr bool declares_state<Optimizer, decltype(*std::data(Optimizer::state))> = true;
+
+template <class Optimizer>
+constexpr const char* name_of() {
+  if constexpr (declares_state<Optimizer>) {
+    return Optimizer::name;
+  } else {
+    return "custom";
+  }
+}
+
+}  // namespace detail
+
+/// All of an optimizer's hyperparameters.
+template <class Optimizer>
+hyperparameters hyperparameters_of(Optimizer optimizer) {
+  hyperparameters all;
+  optimizer.hyperparameters([&](const char* name, auto field) {
+    all.push_back({name, static_cast<double>(field)});
+  });
+  return all;
+}
+
+/// Sets fields by name, and checks the result. If that is refused, `optimizer` stays as it was.
+template <class Optimizer>
+status set_hyperparameters(Optimizer& optimizer, const hyperparameters& values) {
+  Optimizer changed = optimizer;
+  for (const hyperparameter& one : values) {
+    const char* fault = " is not one of its hyperparameters";
+    changed.hyperparameters([&](const char* name, auto& field) {
+      using type = std::remove_reference_t<decltype(field)>;
+      if (one.name != name) return;
+      fault = nullptr;
+      if constexpr (std::is_integral_v<type>) {
+        const auto largest =
+            std::fmin(static_cast<double>(std::numeric_limits<type>::max()), 0x1p53);
+        if (!exact::less_equal(0.0, one.value) || one.value > largest ||
+            one.value != std::floor(one.value)) {
+          fault = std::is_same_v<type, bool> ? " must be 0 or 1"
+                                             : " must be a whole number that is not negative";
+          return;
+        }
+      }
+      field = static_cast<type>(one.value);
+    });
+    if (fault != nullptr) return detail::refusal(Optimizer::name + (": " + one.name) + fault);
+  }
+  const status result = changed.check();
+  if (result.ok()) optimizer = changed;
+  return result;
+}
+
+}  // namespace lowprec::optim

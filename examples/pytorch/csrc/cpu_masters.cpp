@@ -1,0 +1,3 @@
+#include "cpu.hpp"
+
+template void lowprec_torch::add_cpu<lowprec_torch::family::masters>(device_kernels&);

@@ -1,0 +1,93 @@
+"""Muon for matrices, and AdamW for the rest."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.tensor import DTensor
+from torch.optim.optimizer import ParamsT
+
+from ._optimizer import Between
+from ._parameter import Group, sharding
+from ._transfer import PortableOptimizer
+
+_RATE_RULES = (None, "original", "match_rms_adamw")
+
+
+class Muon(PortableOptimizer):
+    """torch.optim.Muon, with its weights and momentum held by a recipe.
+
+    A parameter that is not a matrix, or whose group has `use_muon=False`, is stepped by AdamW with
+    its group's `lr`, `weight_decay`, `betas` and `adamw_eps`. The other keyword arguments are
+    AdamW's.
+    """
+
+    _algorithm = "muon"
+    _other_algorithms = ("adamw",)
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        weight_decay: float = 0.1,
+        momentum: float = 0.95,
+        nesterov: bool = True,
+        ns_coefficients: tuple[float, float, float] = (3.4445, -4.775, 2.0315),
+        eps: float = 1e-7,
+        ns_steps: int = 5,
+        adjust_lr_fn: str | None = None,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        adamw_eps: float = 1e-8,
+        **options: Any,
+    ) -> None:
+        defaults: Group = {"lr": lr, "weight_decay": weight_decay, "momentum": momentum}
+        defaults |= {"nesterov": nesterov, "ns_coefficients": ns_coefficients, "eps": eps}
+        defaults |= {"ns_steps": ns_steps, "adjust_lr_fn": adjust_lr_fn, "use_muon": True}
+        super().__init__(params, defaults | {"betas": betas, "adamw_eps": adamw_eps}, **options)
+
+    def _algorithm_of(self, group: Group, parameter: Tensor) -> str:
+        return "muon" if group["use_muon"] and parameter.dim() == 2 else "adamw"
+
+    def _hyperparameters(self, group: Group, algorithm: str) -> Group:
+        if algorithm == "adamw":
+            return super()._hyperparameters(group | {"eps": group["adamw_eps"]}, algorithm)
+        if group["adjust_lr_fn"] not in _RATE_RULES:
+            raise ValueError(f"adjust_lr_fn must be one of {_RATE_RULES}")
+        if not isinstance(group["ns_steps"], int) or not 0 <= group["ns_steps"] < 100:
+            raise ValueError("ns_steps must be a whole number from 0 to 99")
+        if [abs(c) < torch.inf for c in group["ns_coefficients"]] != [True] * 3:
+            raise ValueError("ns_coefficients must be three finite numbers")
+        if not 0 < group["eps"] < torch.inf:
+            raise ValueError("eps must be positive and finite")
+        values = {name: group[name] for name in ("weight_decay", "momentum", "nesterov")}
+        return values | {"match_rms_adamw": group["adjust_lr_fn"] == "match_rms_adamw"}
+
+    def _between_passes(self, group: Group) -> Between:
+        return partial(_orthogonalize_shard, group)
+
+
+def _orthogonalize_shard(group: Group, parameter: Tensor, direction: Tensor) -> None:
+    """Every rank gathers the whole matrix and takes the same products, so the mesh changes no bit."""
+    whole, first_row = direction, 0
+    if isinstance(parameter, DTensor) and parameter.numel():
+        layout = (parameter.device_mesh, parameter.placements)
+        shards = DTensor.from_local(
+            direction, *layout, shape=parameter.shape, stride=parameter.stride()
+        )
+        whole, first_row = shards.full_tensor(), sharding(parameter)[0] // parameter.shape[1]
+    with torch.autocast(direction.device.type, enabled=False):
+        direction.copy_(_orthogonalized(whole, group)[first_row : first_row + len(direction)])
+
+
+def _orthogonalized(matrix: Tensor, group: Group) -> Tensor:
+    """Newton-Schulz rounds in bf16, on the side of the matrix that makes their products small."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalized(matrix.T, group).T
+    linear, cubic, quintic = group["ns_coefficients"]
+    x = matrix / matrix.norm().clamp(min=group["eps"])
+    for _ in range(group["ns_steps"]):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
+    return x
