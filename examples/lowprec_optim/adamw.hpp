@@ -2,6 +2,7 @@
 /// AdamW, with the semantics and defaults of `torch.optim.AdamW`.
 #pragma once
 
+#include <lowprec_optim/recipes.hpp>
 #include <lowprec_optim/state.hpp>
 #include <lowprec_optim/step.hpp>
 

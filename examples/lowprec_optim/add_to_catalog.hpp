@@ -66,8 +66,15 @@ class typed_state : public any_optimizer {
   using any_optimizer::any_optimizer;
 
   status initialize(any_launcher on, any_tensors tensors) const final {
-    return with<false>(on, tensors,
-                       [](auto& in, auto list) { return optim::initialize(in, list); });
+    return with(on, tensors, [](auto& in, auto list) {
+      // One by one, which is the code that the next function has too.
+      status result;
+      for (size_t at = 0; at < list.size() && result.ok(); ++at)
+        result = list[at].check_state().about_tensor(at);
+      for (size_t at = 0; at < list.size() && result.ok(); ++at)
+        result = optim::initialize(in, list[at]).about_tensor(at);
+      return result;
+    });
   }
 
   status initialize(any_launcher on, const any_tensor& target, span<const float> weights,
@@ -109,11 +116,11 @@ class typed_state : public any_optimizer {
 
  protected:
   /// Calls `use(launcher, list)` with both typed.
-  template <bool Shares = SharesLaunches, class Use>
+  template <class Use>
   status with(any_launcher on, any_tensors tensors, const Use& use) const {
     if (const status refused = check_types(about, tensors); !refused.ok()) return refused;
     return on.as<Launcher>([&](const Launcher& launcher) {
-      return use(launcher, typed_list<Held, Gradient, Shares>{tensors});
+      return use(launcher, typed_list<Held, Gradient, SharesLaunches>{tensors});
     });
   }
 };
@@ -123,16 +130,11 @@ class typed_optimizer final : public typed_state<Launcher, recipe_for<Optimizer,
                                                  (Offers & shared_launches) != 0> {
  public:
   explicit typed_optimizer(const std::string& recipe)
-      : typed_optimizer::typed_state({optim::describe_state<Optimizer, Recipe>(0, recipe),
-                                      {std::begin(Optimizer::state), std::end(Optimizer::state)},
-                                      hyperparameters_of(Optimizer{}),
-                                      type_name<Gradient>,
-                                      recipe_for<Optimizer, Recipe>::noise_bits.any(),
-                                      takes_two_passes<Optimizer>}) {}
-
-  [[nodiscard]] state_description describe_state(uint64_t elements) const override {
-    return optim::describe_state<Optimizer, Recipe>(elements, this->about.state.recipe);
-  }
+      : typed_optimizer::typed_state(
+            recipe, optim::describe_state<Optimizer, Recipe>,
+            span(std::data(Optimizer::state), std::size(Optimizer::state)),
+            [] { return hyperparameters_of(Optimizer{}); }, type_name<Gradient>,
+            recipe_for<Optimizer, Recipe>::noise_bits.any(), takes_two_passes<Optimizer>) {}
 
   status check(const hyperparameters& values) const override {
     Optimizer options;
@@ -190,16 +192,16 @@ class typed_optimizer final : public typed_state<Launcher, recipe_for<Optimizer,
 
 }  // namespace detail
 
-/// Adds `Optimizer` under one recipe, by this name. `Offers` is a union of #offers.
+/// Adds `Optimizer` under one recipe, by this name. `Offers` is a union of `offers`.
 template <class Launcher, class Optimizer, class Recipe, unsigned Offers = shared_launches,
           class Gradient = typename Recipe::weight_type>
-void add_recipe(catalog& to, const std::string& name) {
+[[gnu::noinline]] void add_recipe(catalog& to, const std::string& name) {
   static_assert(detail::declares_state<Optimizer>,
                 "lowprec: a catalog needs an optimizer that declares its name, state and "
                 "hyperparameters, as lion.hpp does");
-  to.optimizers.push_back(
-      std::make_unique<detail::typed_optimizer<Launcher, Optimizer, Recipe, Gradient, Offers>>(
-          name));
+  // Not make_unique, whose templates would be compiled again for every pair.
+  to.optimizers.push_back(std::unique_ptr<const any_optimizer>(
+      new detail::typed_optimizer<Launcher, Optimizer, Recipe, Gradient, Offers>(name)));
 }
 
 /// Adds `Optimizer` under every named recipe, for bf16 weights.

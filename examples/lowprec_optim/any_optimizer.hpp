@@ -20,8 +20,9 @@ class any_span {
   any_span(Void* data, size_t size, const char* type) : data_(data), size_(size), type_(type) {}
   template <class T, std::enable_if_t<!std::is_void_v<T>, int> = 0>
   any_span(T* data, size_t size) : any_span(data, size, type_name<T>) {}
-  template <class Array, class = decltype(span(std::declval<Array&>())),
-            std::enable_if_t<!std::is_base_of_v<any_span, std::decay_t<Array>>, int> = 0>
+  template <class Array,
+            std::enable_if_t<!std::is_base_of_v<any_span, std::decay_t<Array>>, int> = 0,
+            class = decltype(span(std::declval<Array&>()))>
   any_span(Array&& array) : any_span(span(array).data(), span(array).size()) {}
 
   [[nodiscard]] Void* data() const { return data_; }
@@ -104,12 +105,14 @@ class any_optimizer {
   };
 
   /// \cond
-  explicit any_optimizer(facts known) : about(std::move(known)) {}
-  virtual ~any_optimizer() = default;
+  [[gnu::noinline]] virtual ~any_optimizer() = default;
 
   const facts about;
 
-  [[nodiscard]] virtual state_description describe_state(uint64_t elements) const = 0;
+  [[nodiscard]] state_description describe_state(uint64_t elements) const {
+    return describe_(elements, about.state.recipe);
+  }
+
   virtual status check(const hyperparameters& values) const = 0;
 
   virtual status initialize(any_launcher on, any_tensors tensors) const = 0;
@@ -134,6 +137,19 @@ class any_optimizer {
                                  const any_tensor& target, const control_source& control,
                                  span<const bf16> direction,
                                  descent_metrics* metrics = nullptr) const = 0;
+
+  using describer = state_description (*)(uint64_t, const std::string&);
+
+  [[gnu::noinline]] any_optimizer(const std::string& recipe, describer describe,
+                                  span<const state_entry> entries, hyperparameters (*defaults)(),
+                                  const char* gradient_type, bool is_stochastic, bool two_passes)
+      : about{describe(0, recipe), {entries.begin(), entries.end()},
+              defaults(),          gradient_type,
+              is_stochastic,       two_passes},
+        describe_(describe) {}
+
+ private:
+  describer describe_;
   /// \endcond
 };
 

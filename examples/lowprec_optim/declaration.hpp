@@ -67,7 +67,7 @@ using hyperparameters = std::vector<hyperparameter>;
 namespace detail {
 
 /// A refusal whose message is made at run time. Each distinct message is kept for good.
-inline status refusal(std::string message) {
+[[gnu::noinline]] inline status refusal(std::string message) {
   static std::mutex lock;
   static std::set<std::string> messages;
   const std::lock_guard<std::mutex> held(lock);
@@ -88,41 +88,60 @@ constexpr const char* name_of() {
   }
 }
 
+/// Looks through an optimizer's fields for one hyperparameter.
+struct field_setter {
+  const hyperparameter& given;
+  const char* fault = " is not one of its hyperparameters";
+
+  template <class Field>
+  [[gnu::noinline]] void operator()(const char* name, Field& field) {
+    if (given.name != name) return;
+    const double value = given.value;
+    fault = nullptr;
+    if constexpr (std::is_integral_v<Field>) {
+      const auto largest =
+          std::fmin(static_cast<double>(std::numeric_limits<Field>::max()), 0x1p53);
+      if (!exact::less_equal(0.0, value) || value > largest || value != std::floor(value)) {
+        fault = std::is_same_v<Field, bool> ? " must be 0 or 1"
+                                            : " must be a whole number that is not negative";
+        return;
+      }
+    }
+    field = static_cast<Field>(value);
+  }
+
+  [[gnu::noinline]] status refuse(const char* optimizer) const {
+    return refusal(optimizer + (": " + given.name) + fault);
+  }
+};
+
+struct field_lister {
+  hyperparameters all;
+
+  template <class Field>
+  [[gnu::noinline]] void operator()(const char* name, Field field) {
+    all.push_back({name, static_cast<double>(field)});
+  }
+};
+
 }  // namespace detail
 
 /// All of an optimizer's hyperparameters.
 template <class Optimizer>
 hyperparameters hyperparameters_of(Optimizer optimizer) {
-  hyperparameters all;
-  optimizer.hyperparameters([&](const char* name, auto field) {
-    all.push_back({name, static_cast<double>(field)});
-  });
-  return all;
+  detail::field_lister fields;
+  optimizer.hyperparameters(fields);
+  return std::move(fields.all);
 }
 
 /// Sets fields by name, and checks the result. If that is refused, `optimizer` stays as it was.
 template <class Optimizer>
-status set_hyperparameters(Optimizer& optimizer, const hyperparameters& values) {
+[[gnu::noinline]] status set_hyperparameters(Optimizer& optimizer, const hyperparameters& values) {
   Optimizer changed = optimizer;
   for (const hyperparameter& one : values) {
-    const char* fault = " is not one of its hyperparameters";
-    changed.hyperparameters([&](const char* name, auto& field) {
-      using type = std::remove_reference_t<decltype(field)>;
-      if (one.name != name) return;
-      fault = nullptr;
-      if constexpr (std::is_integral_v<type>) {
-        const auto largest =
-            std::fmin(static_cast<double>(std::numeric_limits<type>::max()), 0x1p53);
-        if (!exact::less_equal(0.0, one.value) || one.value > largest ||
-            one.value != std::floor(one.value)) {
-          fault = std::is_same_v<type, bool> ? " must be 0 or 1"
-                                             : " must be a whole number that is not negative";
-          return;
-        }
-      }
-      field = static_cast<type>(one.value);
-    });
-    if (fault != nullptr) return detail::refusal(Optimizer::name + (": " + one.name) + fault);
+    detail::field_setter setter{one};
+    changed.hyperparameters(setter);
+    if (setter.fault != nullptr) return setter.refuse(Optimizer::name);
   }
   const status result = changed.check();
   if (result.ok()) optimizer = changed;

@@ -2,6 +2,7 @@
 /// Lion (Chen et al., arXiv:2302.06675): a step of fixed size, along the sign of a moving average.
 #pragma once
 
+#include <lowprec_optim/recipes.hpp>
 #include <lowprec_optim/state.hpp>
 #include <lowprec_optim/step.hpp>
 

@@ -2,6 +2,7 @@
 /// SGD with momentum, with the semantics and defaults of `torch.optim.SGD`.
 #pragma once
 
+#include <lowprec_optim/recipes.hpp>
 #include <lowprec_optim/state.hpp>
 #include <lowprec_optim/step.hpp>
 

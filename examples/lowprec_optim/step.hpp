@@ -43,9 +43,16 @@ LOWPREC_INLINE uint64_t steps_taken(uint64_t step, uint64_t missed_steps) {
   return step > missed_steps ? step - missed_steps : 0;
 }
 
+template <class Optimizer, class = void>
+inline constexpr bool wants_one_list_kernel = false;
+template <class Optimizer>
+inline constexpr bool
+    wants_one_list_kernel<Optimizer, std::enable_if_t<Optimizer::one_list_kernel>> = true;
+
 /// An optimizer's rule at the right step, however the control was given.
 template <class Optimizer>
 struct schedule {
+  static constexpr bool one_list_kernel = wants_one_list_kernel<Optimizer>;
   static constexpr bool prepares_once = true;    ///< The scalars take far longer than an element.
   static constexpr bool refuses_overlap = true;  ///< A weight would be stepped twice.
   Optimizer optimizer;                           ///< The hyperparameters.

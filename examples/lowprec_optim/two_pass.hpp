@@ -7,6 +7,7 @@
 /// the step, neither writes anything.
 #pragma once
 
+#include <lowprec_optim/recipes.hpp>
 #include <lowprec_optim/state.hpp>
 #include <lowprec_optim/step.hpp>
 

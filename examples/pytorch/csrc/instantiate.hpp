@@ -17,18 +17,24 @@ namespace lowprec_torch {
 template <class Launcher>
 Launcher launcher_at(place where);
 
+// A second kernel would save a short list only a few microseconds, and double the time to build.
+template <class Optimizer>
+struct lean : Optimizer {
+  static constexpr bool one_list_kernel = true;
+};
+
 template <class Launcher, class Recipe>
 void add_optimizers(optim::catalog& to, const char* name) {
   using namespace optim;
   // A write through `.data` leaves no trace in PyTorch, so a master must look at its copy.
   using held = watching_the_copy<Recipe>;
   add_recipe<Launcher, adamw, held, shared_launches | measured_steps>(to, name);
-  add_recipe<Launcher, adam, held>(to, name);
-  add_recipe<Launcher, ademamix, held>(to, name);
-  add_recipe<Launcher, lion, held>(to, name);
+  add_recipe<Launcher, lean<adam>, held>(to, name);
+  add_recipe<Launcher, lean<ademamix>, held>(to, name);
+  add_recipe<Launcher, lean<lion>, held>(to, name);
   add_recipe<Launcher, muon, held>(to, name);
-  add_recipe<Launcher, schedule_free_adamw, held>(to, name);
-  add_recipe<Launcher, sgd, held>(to, name);
+  add_recipe<Launcher, lean<schedule_free_adamw>, held>(to, name);
+  add_recipe<Launcher, lean<sgd>, held>(to, name);
 }
 
 template <class Launcher, template <class> class Recipe, class... Weights>

@@ -29,7 +29,7 @@ using cpu_call = rule_call<Pass, tile<cpu_tile, false>, chunk_columns>;
 
 /// Runs the chunks numbered `first` to `last` of a pass.
 template <int Build, class Pass>
-void run_chunks(instruction_set set, Pass pass, uint64_t first, uint64_t last) {
+[[gnu::noinline]] void run_chunks(instruction_set set, Pass pass, uint64_t first, uint64_t last) {
   if (!pass.template prepare<on_cpu<Build>>()) return;
   typename Pass::totals totals{};
   const uint64_t stride = Pass::reduces ? 1 : last - first;
@@ -84,7 +84,7 @@ struct basic_cpu {
   }
 
  private:
-  status check() const {
+  [[gnu::noinline]] status check() const {
     if (!supported(instructions)) return status("instructions: this processor lacks that set");
     return threads < 0 ? status("threads must not be negative") : status();
   }
@@ -101,12 +101,22 @@ struct basic_cpu {
 
   template <class Pass, class Generate>
   void share_out(const Generate& generate, uint64_t chunks) const {
+    const auto run_share = [&](uint64_t begin, uint64_t end) {
+      run_part<Pass>(generate, begin, end);
+    };
+    share_out(chunks, &run_share, [](const void* share, uint64_t begin, uint64_t end) {
+      (*static_cast<decltype(&run_share)>(share))(begin, end);
+    });
+  }
+
+  /// No template, so that a program compiles its threads' start once and not for every pass.
+  [[gnu::noinline]] void share_out(uint64_t chunks, const void* share,
+                                   void (*call)(const void*, uint64_t, uint64_t)) const {
     const int parts = thread_count(chunks);
     const auto run_share = [&](int part) {
       detail::in_default_float_environment([&] {
-        run_part<Pass>(generate,
-                       chunks * static_cast<uint64_t>(part) / static_cast<uint64_t>(parts),
-                       chunks * static_cast<uint64_t>(part + 1) / static_cast<uint64_t>(parts));
+        call(share, chunks * static_cast<uint64_t>(part) / static_cast<uint64_t>(parts),
+             chunks * static_cast<uint64_t>(part + 1) / static_cast<uint64_t>(parts));
       });
     };
     if (parts == 1) return run_share(0);  // OpenMP takes time to start even a team of one.

@@ -39,6 +39,11 @@ bool suits_whole_tiles(const Pass& pass) {
   return aligned;
 }
 
+template <class Rule, class = void>
+inline constexpr bool has_one_list_kernel = false;
+template <class Rule>
+inline constexpr bool has_one_list_kernel<Rule, stdx::enable_if_t<Rule::one_list_kernel>> = true;
+
 /// How many passes go in a launch whose arguments take about this many bytes.
 template <class Pass>
 constexpr int passes_in(size_t bytes) {
@@ -77,7 +82,9 @@ struct tuned_gpu {
   status run_list(const Generate& generate) const {
     // Every byte of the arguments is sent, used or not. CUDA 12.1 and later allow 32,764.
     constexpr size_t most = 32000;
-    constexpr size_t least = Pass::kind == pass_kind::occasional ? most : 4000;
+    constexpr bool has_one_kernel =
+        Pass::kind == pass_kind::occasional || detail::has_one_list_kernel<decltype(Pass::rule)>;
+    constexpr size_t least = has_one_kernel ? most : 4000;
     return run_batches<Pass, detail::passes_in<Pass>(least), detail::passes_in<Pass>(most)>(
         generate);
   }
@@ -102,7 +109,8 @@ struct tuned_gpu {
 
   /// As many as the tuning asks for, if that leaves each multiprocessor enough blocks that the last
   /// ones to finish hardly matter.
-  static status choose_chunks_per_block(pass_kind kind, uint64_t chunks, uint32_t& chosen) {
+  [[gnu::noinline]] static status choose_chunks_per_block(pass_kind kind, uint64_t chunks,
+                                                          uint32_t& chosen) {
     constexpr uint64_t enough_blocks = 64;
     chosen = detail::warps_per_block;
     if (chunks < 2 * enough_blocks * chosen) return {};
@@ -128,7 +136,7 @@ struct tuned_gpu {
   }
 
   template <class Pass, int Capacity>
-  status launch_batch(detail::batch<Pass, Capacity>& passes) const {
+  [[gnu::noinline]] status launch_batch(detail::batch<Pass, Capacity>& passes) const {
     const span<detail::gpu_entry<Pass>> entries(passes.entries, static_cast<size_t>(passes.count));
     uint64_t chunks = 0;
     for (const auto& entry : entries) chunks += entry.chunk_count;

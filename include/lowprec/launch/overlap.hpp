@@ -11,7 +11,7 @@ namespace lowprec {
 
 /// The refusal of two positions in a list, which may be one. Its message has both numbers, and
 /// lasts until this thread makes another.
-inline status overlap_between(size_t first, size_t second) {
+[[gnu::noinline]] inline status overlap_between(size_t first, size_t second) {
   static thread_local char message[160];
   std::snprintf(
       message, sizeof message,
@@ -30,7 +30,7 @@ class overlap_check {
  public:
   /// Adds an array of the tensor at `position`; add each tensor's together. A tensor may read the
   /// very array that it writes.
-  void add(size_t position, const void* array, size_t bytes, bool is_written) {
+  [[gnu::noinline]] void add(size_t position, const void* array, size_t bytes, bool is_written) {
     const auto begin = reinterpret_cast<uintptr_t>(array);
     if (bytes == 0) return;
     any_written_ = any_written_ || is_written;
@@ -71,7 +71,7 @@ class overlap_check {
     regions_ = shared;
   }
 
-  void sweep() {
+  [[gnu::noinline]] void sweep() {
     region* const end = regions_ + std::exchange(count_, 0);
     if (!any_written_ || !found_.ok()) return;
     std::sort(regions_, end, [](const region& a, const region& b) { return a.begin < b.begin; });

@@ -17,7 +17,7 @@ namespace lowprec {
 
 /// Prints `lowprec: ` and the message to stderr, the first time that it is called for a `Kind`.
 template <class Kind>
-void warn_once(const char* message) {
+[[gnu::noinline]] void warn_once(const char* message) {
   static std::atomic<bool> said{false};
   if (!said.exchange(true)) std::fprintf(stderr, "lowprec: %s\n", message);
 }
