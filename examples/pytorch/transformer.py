@@ -116,7 +116,7 @@ def build(run: Run) -> tuple[Transformer, torch.optim.Optimizer]:
             PEAK_RATE,
             weight_decay=0.01,
             adjust_lr_fn="match_rms_adamw",
-            betas=(0.9, run.beta2),
+            adamw_betas=(0.9, run.beta2),
             recipe=run.name.removeprefix(MUON),
             seed=run.seed,
         )

@@ -178,16 +178,20 @@ def test_muon_moves_as_torchs(recipe, allowed, options):
     for mine, one, start in zip(
         ours.fp32_weights(), wanted, parameters(shapes=MATRICES), strict=True
     ):
-        error = relative_error([mine], flat([one]), [start])
-        print(recipe, f"{error:.4f}")
-        assert error < allowed
+        assert relative_error([mine], flat([one]), [start]) < allowed
+
+
+def test_a_scheduler_cycles_muons_own_momentum():
+    optimizer = Muon(parameters())
+    torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=10, max_momentum=0.93)
+    assert optimizer.param_groups[0]["momentum"] == 0.93
 
 
 def test_muon_steps_the_rest_with_adamw():
     shapes = ((4, 32), (8, 32), (5,), (2, 3, 4))
     params, theirs = parameters(shapes=shapes), parameters(torch.float64, shapes=shapes)
     groups = [{"params": params[:1], "use_muon": False}, {"params": params[1:]}]
-    ours = Muon(groups, lr=0.02, betas=(0.8, 0.9), adamw_eps=0.1, recipe="master")
+    ours = Muon(groups, lr=0.02, adamw_betas=(0.8, 0.9), adamw_eps=0.1, recipe="master")
     train(ours, range(4))
     train(torch.optim.AdamW(theirs, 0.02, (0.8, 0.9), 0.1, 0.1), range(4))
     weights = ours.fp32_weights()
@@ -223,7 +227,7 @@ def test_muon_takes_a_transposed_matrix_and_skips_an_overflow():
         (Muon, {"ns_coefficients": (1, 2)}, "ns_coefficients"),
         (Muon, {"adjust_lr_fn": "other"}, "adjust_lr_fn"),
         (Muon, {"momentum": -1}, "momentum"),
-        (Muon, {"betas": (1, 1)}, "beta1"),
+        (Muon, {"adamw_betas": (1, 1)}, "beta1"),
     ],
 )
 def test_bad_options_are_named(kind, options, cause):

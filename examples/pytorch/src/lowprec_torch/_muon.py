@@ -19,8 +19,8 @@ class Muon(PortableOptimizer):
     """torch.optim.Muon, with its weights and momentum held by a recipe.
 
     A parameter that is not a matrix, or whose group has `use_muon=False`, is stepped by AdamW with
-    its group's `lr`, `weight_decay`, `betas` and `adamw_eps`. The other keyword arguments are
-    AdamW's.
+    its group's `lr`, `weight_decay`, `adamw_betas` and `adamw_eps`. A key named `betas` would draw
+    a scheduler that cycles the momentum away from Muon's. The other keyword arguments are AdamW's.
     """
 
     _algorithm = "muon"
@@ -38,21 +38,23 @@ class Muon(PortableOptimizer):
         ns_steps: int = 5,
         adjust_lr_fn: str | None = None,
         *,
-        betas: tuple[float, float] = (0.9, 0.999),
+        adamw_betas: tuple[float, float] = (0.9, 0.999),
         adamw_eps: float = 1e-8,
         **options: Any,
     ) -> None:
         defaults: Group = {"lr": lr, "weight_decay": weight_decay, "momentum": momentum}
         defaults |= {"nesterov": nesterov, "ns_coefficients": ns_coefficients, "eps": eps}
         defaults |= {"ns_steps": ns_steps, "adjust_lr_fn": adjust_lr_fn, "use_muon": True}
-        super().__init__(params, defaults | {"betas": betas, "adamw_eps": adamw_eps}, **options)
+        defaults |= {"adamw_betas": adamw_betas, "adamw_eps": adamw_eps}
+        super().__init__(params, defaults, **options)
 
     def _algorithm_of(self, group: Group, parameter: Tensor) -> str:
         return "muon" if group["use_muon"] and parameter.dim() == 2 else "adamw"
 
     def _hyperparameters(self, group: Group, algorithm: str) -> Group:
         if algorithm == "adamw":
-            return super()._hyperparameters(group | {"eps": group["adamw_eps"]}, algorithm)
+            its_own = {"betas": group["adamw_betas"], "eps": group["adamw_eps"]}
+            return super()._hyperparameters(group | its_own, algorithm)
         if group["adjust_lr_fn"] not in _RATE_RULES:
             raise ValueError(f"adjust_lr_fn must be one of {_RATE_RULES}")
         if not isinstance(group["ns_steps"], int) or not 0 <= group["ns_steps"] < 100:
@@ -69,7 +71,7 @@ class Muon(PortableOptimizer):
 
 
 def _orthogonalize_shard(group: Group, parameter: Tensor, direction: Tensor) -> None:
-    """Every rank gathers the whole matrix and takes the same products, so the mesh changes no bit."""
+    """Every rank gathers the whole matrix and takes the same products, whatever the mesh."""
     whole, first_row = direction, 0
     if isinstance(parameter, DTensor) and parameter.numel():
         layout = (parameter.device_mesh, parameter.placements)
@@ -86,7 +88,7 @@ def _orthogonalized(matrix: Tensor, group: Group) -> Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalized(matrix.T, group).T
     linear, cubic, quintic = group["ns_coefficients"]
-    x = matrix / matrix.norm().clamp(min=group["eps"])
+    x: Tensor = matrix / matrix.norm().clamp(min=group["eps"])
     for _ in range(group["ns_steps"]):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
