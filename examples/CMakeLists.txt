@@ -25,6 +25,11 @@ endif()
 set_source_files_properties(train_lm/settings.cpp train_lm/report.cpp train_lm/files.cpp
   train_lm/main.cpp train_lm/checkpoint.cpp train_lm/safetensors.cpp train_lm/recipes.cpp
   PROPERTIES COMPILE_OPTIONS -O0)
+if(LOWPREC_BUILD_TESTS AND NOT LOWPREC_TEST_FULL)
+  # The tests take few steps, and these two files take minutes at -O2.
+  set_source_files_properties(train_lm/named_recipes.cpp train_lm/experimental_recipes.cpp
+    PROPERTIES COMPILE_OPTIONS -O1)
+endif()
 
 add_executable(own_rule own_rule.cpp)
 target_link_libraries(own_rule PRIVATE lowprec::lowprec lowprec_warnings)

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t size = 2048 + 77;
 
 struct all_the_maths {
-  static constexpr lp::pass_kind kind = lp::pass_kind::occasional;
+  [[maybe_unused]] static constexpr lp::pass_kind kind = lp::pass_kind::occasional;
 
   template <class Floats>
   LOWPREC_INLINE void operator()(const Floats& x, Floats& a, Floats& b) const {
@@ -37,7 +37,7 @@ struct block_figures {
 };
 
 struct pair_steps {
-  static constexpr lp::pass_kind kind = lp::pass_kind::occasional;
+  [[maybe_unused]] static constexpr lp::pass_kind kind = lp::pass_kind::occasional;
 
   template <class Words>
   LOWPREC_INLINE void operator()(Words& head, Words& tail, const Words& step) const {

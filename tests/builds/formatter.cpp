@@ -4,9 +4,9 @@
 #include <lowprec/interop/format.hpp>
 #include <string>
 
+#ifdef __cpp_lib_format
 namespace lp = lowprec;
 
-#ifdef __cpp_lib_format
 int main() {
   const std::string got =
       std::format("{} {:>6} {:.4f} {:e} {} {} {} {:+} {:.1f} {}", lp::bf16{0.1}, lp::fp16{65504},
