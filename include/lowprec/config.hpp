@@ -131,11 +131,14 @@
 /// and on whatever they call: only inlined code takes on the instruction set of the loop.
 #if defined(__clang__) || LOWPREC_DETAIL_CUDA
 #define LOWPREC_INLINE LOWPREC_HOST_DEVICE inline __attribute__((always_inline))
+#define LOWPREC_DETAIL_HOST_INLINE __attribute__((always_inline))
 // Clang flattens one level only, so the level below a loop must ask too.
 #define LOWPREC_DETAIL_FLATTEN_AGAIN __attribute__((always_inline, flatten))
 #else
-// GCC flattens a loop to any depth, in half the time that forcing each level takes.
+// GCC flattens a loop to any depth, in half the time that forcing each level takes. Forcing only
+// some is worse: it leaves calls to whatever is below a forced level.
 #define LOWPREC_INLINE LOWPREC_HOST_DEVICE inline
+#define LOWPREC_DETAIL_HOST_INLINE
 #define LOWPREC_DETAIL_FLATTEN_AGAIN
 #endif
 

@@ -9,7 +9,6 @@
 #include <lowprec/format/limits.hpp>
 #include <lowprec/format/literals.hpp>
 #include <lowprec/interop/cuda_data_type.hpp>
-#include <lowprec/interop/cuda_intrinsics.hpp>
 #include <lowprec/interop/cuda_limits.hpp>
 #include <lowprec/interop/cuda_math.hpp>
 #include <lowprec/interop/cuda_warp.hpp>
@@ -25,3 +24,8 @@
 #include <lowprec/storage/scaled.hpp>
 #include <lowprec/storage/split.hpp>
 #include <lowprec/version.hpp>
+
+// Other compilers seldom need these, and can include them themselves.
+#if LOWPREC_DETAIL_CUDA
+#include <lowprec/interop/cuda_intrinsics.hpp>
+#endif

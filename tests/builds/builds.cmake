@@ -42,6 +42,7 @@ else()
 endif()
 
 lowprec_pytest(from_cuda builds/test_from_cuda.py)
+lowprec_pytest(inlining builds/test_inlining.py)
 lowprec_pytest(mistakes builds/test_mistakes.py)
 lowprec_pytest(structure builds/test_structure.py)
 if(LOWPREC_TEST_FULL)

@@ -15,7 +15,7 @@ inline constexpr int cpu_tile = 32;
 template <int Build>
 struct on_cpu {
   template <class Rule, class... Arguments>
-  __attribute__((always_inline)) static void apply(const Rule& rule, Arguments&... arguments) {
+  LOWPREC_DETAIL_HOST_INLINE static void apply(const Rule& rule, Arguments&... arguments) {
     rule(arguments...);
   }
 
