@@ -11,6 +11,7 @@ from statistics import median
 import compile_time
 import host_time
 import peers
+import quantizers
 import torch
 from measurements import Measurements, table
 
@@ -30,7 +31,9 @@ def measure(program: str, paths: list[str]) -> Measurements:
     results = Measurements()
     sizes, best = peers.gpt2_sizes(), paths[-1]
     for _ in range(ROUNDS):
-        results.run_program(program, f"(/{best}|^stream/.*)/2/26|e4m3/({best}|cuda.*)/1/26", 0.3)
+        results.run_program(
+            program, f"(/{best}|^(stream|quantizing)/.*)/2/26|e4m3/({best}|cuda.*)/1/26", 0.3
+        )
         for name, make in STEPS.items():
             results.run_peer(name, make, SIZE, "cpu", 2)
         for name, make in peers.CASTS.items():
@@ -78,6 +81,10 @@ def report(results: Measurements, recipes: list[str], paths: list[str]) -> list[
         row("SwiGLU to MXFP8", f"swiglu/mxfp8/{best}/2/26", peers.SWIGLU, peers.SWIGLU, None),
         row(LIST, LIST, FLAT, FLAT, 0.9),
     ]
+    for name in [name for name in results.times if "/fused/" in name]:
+        work = "`{}` that writes `{}`".format(*name.split("/")[1].split(","))
+        target = 1 if "mxfp8" in name else None
+        ratios.append(row(work, name, name.replace("fused", "apart"), "the two passes", target))
     lines = [f"{processor()}, {os.cpu_count()} cores, {best}; PyTorch {torch.__version__}."]
     lines += table(["Work", "Against", "Speed", "Target"], ratios)
     lines += table(
@@ -124,7 +131,8 @@ def main(program: str, chart: str) -> None:
     recipes, paths = (list(dict.fromkeys(step[part] for step in steps)) for part in (1, 2))
     results = measure(program, paths)
     torch.set_num_threads(2)
-    lines = report(results, recipes, paths) + host_time.report("cpu") + compile_time.report()
+    lines = report(results, recipes, paths) + quantizers.report(2**24, "cpu", 3)
+    lines += host_time.report("cpu") + compile_time.report()
     print("\n".join(lines))
     draw(results, recipes, paths[-1], chart)
 

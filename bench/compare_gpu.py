@@ -1,5 +1,6 @@
-"""The measuring parts of bench/run --gpu: compare_gpu.py kernels PROGRAM | sweep PROGRAM | steps.
+"""The measuring parts of bench/run --gpu: compare_gpu.py PART [PROGRAM].
 
+The parts `kernels` and `sweep` take a program, and `steps` and `quantizers` none.
 Each prints Markdown as it goes.
 """
 
@@ -9,6 +10,7 @@ from statistics import median
 
 import host_time
 import peers
+import quantizers
 import torch
 from measurements import Measurements, table
 
@@ -26,7 +28,7 @@ def kernels(program: str) -> None:
     def bandwidth(name: str) -> float:
         return results.bytes_moved[name] / median(results.times[name])
 
-    for work in ("adamw", "norm|cast|quantize", "list", "stream"):
+    for work in ("adamw", "norm|cast|quantize", "matrix|quantizing", "list", "stream"):
         results = Measurements()
         for _ in range(ROUNDS):
             results.run_program(program, f"^(copy|{work})/", LEAST_SECONDS)
@@ -81,6 +83,8 @@ def main(part: str, *arguments: str) -> None:
     show([f"{card}; PyTorch {torch.__version__}.", ""])
     if part == "steps":
         steps()
+    elif part == "quantizers":
+        show(quantizers.report(max(SIZE // 4, 2**14), DEVICE, 1))
     else:
         {"kernels": kernels, "sweep": sweep}[part](*arguments)
 

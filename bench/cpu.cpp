@@ -5,10 +5,12 @@
 #include <lowprec/algorithm/convert.hpp>
 #include <lowprec/launch/cpu.hpp>
 #include <lowprec_optim/adamw.hpp>
+#include <lowprec_optim/quantized_step.hpp>
 #include <string>
 
 #include "../examples/kernels/swiglu.hpp"
 #include "data.hpp"
+#include "matrices.hpp"
 #include "stream.hpp"
 
 #ifdef LOWPREC_BENCH_CUDA_HEADERS
@@ -78,6 +80,25 @@ void swiglu(benchmark::State& timer, lp::cpu cpu, size_t size) {
   }
 }
 
+template <class Recipe, class Format, bool Fused>
+void step_and_quantize(benchmark::State& timer, lp::cpu cpu, size_t size) {
+  const training<Recipe> run(size);
+  const size_t columns = columns_for(size);
+  const quantized_arrays<Format, array> to(size / columns, columns);
+  optim::step_control control;
+  for ([[maybe_unused]] const auto iteration : timer) {
+    ++control.step;
+    if constexpr (Fused) {
+      require(optim::step_and_quantize(cpu, optim::adamw{}, run.tensor, control, columns,
+                                       lp::by_rows(to.matrix)));
+    } else {
+      require(optim::step(cpu, optim::adamw{}, run.tensor, control));
+      require(lp::quantize_matrix(cpu, lp::matrix_span{run.weights, size / columns, columns},
+                                  lp::by_rows(to.matrix)));
+    }
+  }
+}
+
 #ifdef LOWPREC_BENCH_CUDA_HEADERS
 void cast_with_cuda_header(benchmark::State& timer, lp::cpu /*cpu*/, size_t size) {
   const auto from = values<float>(size, cast_scale);
@@ -113,6 +134,15 @@ void add_paths(const std::string& name, body run) {
   }
 }
 
+template <class Recipe, class Format>
+void add_quantizing_steps(const std::string& name) {
+  const lp::cpu cpu{lp::instruction_set::best, 2};
+  add("quantizing/" + name + "/fused", step_and_quantize<Recipe, Format, true>, cpu, 1U << 26,
+      "26");
+  add("quantizing/" + name + "/apart", step_and_quantize<Recipe, Format, false>, cpu, 1U << 26,
+      "26");
+}
+
 void add_all() {
   constexpr auto best = lp::instruction_set::best;
   optim::for_each_recipe([](const std::string& name, auto tag) {
@@ -121,6 +151,11 @@ void add_all() {
   });
   add(std::string("adamw/stochastic_fp4/") + name(resolve(best)),
       adamw<optim::recipes::stochastic_fp4<>>, {best, 2}, size_t{10} << 26, "10x26");
+  using lp::matrix_formats::mxfp8;
+  add_quantizing_steps<optim::recipes::master<>, mxfp8>("master,mxfp8");
+  add_quantizing_steps<optim::recipes::split24_packed<>, mxfp8>("split24_packed,mxfp8");
+  add_quantizing_steps<optim::recipes::split24_packed<>, lp::matrix_formats::fp8_128x128>(
+      "split24_packed,fp8_128x128");
   add_paths("swiglu/bf16", swiglu<false>);
   add_paths("swiglu/mxfp8", swiglu<true>);
   add_paths("cast/e4m3", cast<lp::fp8_e4m3>);

@@ -1,6 +1,9 @@
 // Each recipe, cast and quantiser on the GPU, beside a plain pass over the same bytes and a copy. A
 // name is work/what/variant.
+#include <lowprec_optim/quantized_step.hpp>
+
 #include "gpu_work.cuh"
+#include "matrices.hpp"
 
 namespace bench {
 namespace {
@@ -137,6 +140,42 @@ void quantize_nvfp4(benchmark::State& timer) {
           [&] { require(lp::quantize_nvfp4(lp::gpu{}, from, to, scales, scale.data())); });
 }
 
+template <class Format>
+double bytes_written(const lp::matrix_layout<Format>& layout) {
+  return static_cast<double>(layout.item_count() +
+                             layout.scale_count() * sizeof(typename Format::scale)) /
+         static_cast<double>(element_count());
+}
+
+template <class Format>
+void matrix(benchmark::State& timer, bool by_rows, bool by_columns) {
+  const size_t columns = columns_for(element_count());
+  const size_t rows = element_count() / columns;
+  const device_array<lp::bf16> from(element_count(), cast_scale);
+  const quantized_arrays<Format, device_array> first(rows, columns);
+  const quantized_arrays<Format, device_array> second(columns, rows);
+  const auto along = lp::by_rows(first.matrix, by_rows);
+  const auto down = lp::by_columns(second.matrix, by_columns);
+  const double bytes = (lp::needs_measuring(along, down) ? 4 : 2) +
+                       (by_rows && by_columns ? 2 : 1) * bytes_written(first.layout);
+  measure(timer, bytes, [&] {
+    require(lp::quantize_matrix(lp::gpu{}, lp::matrix_span{from, rows, columns}, along, down));
+  });
+}
+
+template <class Recipe, class Format>
+void step_and_quantize(benchmark::State& timer) {
+  const one_tensor<Recipe> one;
+  const size_t columns = columns_for(element_count());
+  const quantized_arrays<Format, device_array> to(element_count() / columns, columns);
+  optim::step_control control;
+  measure(timer, bytes_of_a_step(one.tensor) + bytes_written(to.layout), [&] {
+    ++control.step;
+    require(optim::step_and_quantize(lp::gpu{}, optim::adamw{}, one.tensor, control, columns,
+                                     lp::by_rows(to.matrix)));
+  });
+}
+
 void copy(benchmark::State& timer) {
   const device_array<float> from(element_count(), 1);
   const device_array<float> to(element_count());
@@ -171,6 +210,15 @@ void add_all() {
   add("quantize/bf16/mxfp8", quantize_mx<gpu, lp::fp8_e4m3, 1>);
   add("quantize/bf16/mxfp4", quantize_mx<gpu, lp::fp4x2_e2m1, 2>);
   add("quantize/bf16/nvfp4", quantize_nvfp4);
+  for_each_format([](const std::string& name, auto format) {
+    add("matrix/" + name + "/rows", matrix<decltype(format)>, true, false);
+    add("matrix/" + name + "/transposed", matrix<decltype(format)>, false, true);
+    add("matrix/" + name + "/both", matrix<decltype(format)>, true, true);
+  });
+  using packed = optim::recipes::split24_packed<>;
+  add("quantizing/split24_packed/mxfp8", step_and_quantize<packed, lp::matrix_formats::mxfp8>);
+  add("quantizing/split24_packed/fp8_128x128",
+      step_and_quantize<packed, lp::matrix_formats::fp8_128x128>);
 }
 
 }  // namespace

@@ -38,3 +38,9 @@ if(CMAKE_CUDA_COMPILER)
   add_executable(own_kernel own_kernel.cu)
   target_link_libraries(own_kernel PRIVATE lowprec::lowprec lowprec_warnings)
 endif()
+
+# cuBLASLt has had every one of these kinds of scale since 12.9.
+if(CMAKE_CUDA_COMPILER AND TARGET CUDA::cublasLt AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.9)
+  add_executable(scaled_product scaled_product.cu)
+  target_link_libraries(scaled_product PRIVATE lowprec::lowprec lowprec_warnings CUDA::cublasLt)
+endif()

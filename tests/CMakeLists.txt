@@ -48,11 +48,14 @@ endforeach()
 
 # These run on every launcher, so nvcc compiles them when it is there. The slowest come first.
 set(launcher_sources
-  optim/any_recipe.cpp arrays/convert.cpp arrays/quantize.cpp optim/tensors.cpp optim/collage.cpp
+  optim/any_recipe.cpp arrays/matrices.cpp optim/matrices.cpp arrays/matrix_pass.cpp arrays/convert.cpp arrays/quantize.cpp optim/tensors.cpp optim/collage.cpp
   arrays/kernel_pieces.cpp arrays/reduce.cpp optim/declared.cpp optim/others.cpp arrays/storages.cpp arrays/launch.cpp optim/adamw.cpp
   arrays/thresholds.cpp arrays/packed.cpp arrays/lanes.cpp optim/layouts.cpp optim/mistakes.cpp)
 add_library(launcher_objects OBJECT ${launcher_sources} optim/described.cpp optim/fidelity.cpp support/machine.cpp)
 target_link_libraries(launcher_objects PUBLIC lowprec_testing lowprec_threads)
+if(LOWPREC_TEST_FULL OR LOWPREC_TEST_ASSEMBLE)
+  target_compile_definitions(launcher_objects PRIVATE LOWPREC_TEST_EVERY_CASE)
+endif()
 add_executable(launcher_tests)
 target_link_libraries(launcher_tests PRIVATE launcher_objects)
 
@@ -75,6 +78,13 @@ if(TARGET train_lm)
   lowprec_pytest(train_lm test_train_lm.py LOWPREC_TRAIN_LM=$<TARGET_FILE:train_lm>)
   add_test(NAME own_rule COMMAND own_rule)
   set_tests_properties(own_rule PROPERTIES PASS_REGULAR_EXPRESSION "mean weight 0.90")
+endif()
+
+if(TARGET scaled_product)
+  add_test(NAME gpu.scaled_product COMMAND scaled_product)
+  set_tests_properties(gpu.scaled_product PROPERTIES SKIP_RETURN_CODE 77)
+else()
+  lowprec_skip(gpu.scaled_product "it needs the examples, and cuBLASLt 12.9 or later")
 endif()
 
 if(LOWPREC_TEST_FULL)

@@ -5,17 +5,20 @@ import os
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import mean, stdev
 
 from lowprec_torch import RECIPES
 from matplotlib.figure import Figure
+from scaled_linear import PRODUCTS
 from torch import Tensor
-from transformer import FP16, MUON, PEERS, Outcome, Run, read_words, train
+from transformer import BF16, FP16, MUON, PEERS, Outcome, Run, read_words, train
 
 BETAS = (0.95, 0.999)
-LARGE = {"steps": 4, "width": 1024, "layers": 3}  # 40 million parameters, for memory and time.
+# It has 40 million parameters, for memory and time.
+LARGE = Run("", BETAS[-1], seed=1, steps=4, width=1024, layers=3)
 Results = dict[tuple[str, float], list[Outcome]]
 
 
@@ -98,17 +101,17 @@ def print_table(results: Results, large: dict[str, Outcome]) -> None:
         print("|", " | ".join([*cells, f"{big.peak_mib:.0f}", f"{big.step_ms:.0f}"]), "|")
 
 
-def compare_muon(words: Tensor, steps: int, seeds: range) -> None:
-    print("| Muon under | Bytes | Loss | Worst seed, over `master` |\n|---|---|---|---|")
-    masters: list[Outcome] = []
-    for recipe in ("master", "split24_fp8", "stochastic_fp8"):
-        runs = [Run(MUON + recipe, BETAS[-1], seed, steps) for seed in seeds]
+def compare(groups: dict[str, list[Run]], words: Tensor) -> None:
+    """Prints each group's mean loss, and its worst seed beside the first group's."""
+    print(f"| Run | Bytes | Loss | Worst seed, over `{next(iter(groups))}` |\n|---|---|---|---|")
+    firsts: list[Outcome] = []
+    for name, runs in groups.items():
         outcomes = list(train_all(runs, words, os.cpu_count() or 1))
-        masters = masters or outcomes
-        pairs = zip(outcomes, masters, strict=True)
-        worst = max(ours.validation_loss / master.validation_loss - 1 for ours, master in pairs)
+        firsts = firsts or outcomes
+        pairs = zip(outcomes, firsts, strict=True)
+        worst = max(ours.validation_loss / first.validation_loss - 1 for ours, first in pairs)
         size = outcomes[0].bytes_per_parameter
-        print(f"| `{recipe}` | {size:.2f} | {loss(outcomes):.4f} | {worst:+.2%} |", flush=True)
+        print(f"| `{name}` | {size:.2f} | {loss(outcomes):.4f} | {worst:+.2%} |", flush=True)
 
 
 def main() -> None:
@@ -117,7 +120,9 @@ def main() -> None:
     parser.add_argument("--figures", type=Path, default=Path("build/figures"))
     parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--muon", action="store_true", help="compares recipes under Muon instead")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--muon", action="store_true", help="compares recipes under Muon instead")
+    instead.add_argument("--products", action="store_true", help="compares fp8 and fp4 products")
     arguments = parser.parse_args()
     if arguments.steps < 50 or arguments.seeds < 1:
         parser.error("it needs at least 50 steps and one seed")
@@ -128,8 +133,15 @@ def main() -> None:
         parser.error(str(error))
 
     names, seeds = [*RECIPES, FP16, *PEERS], range(1, arguments.seeds + 1)
+
+    def seeded(name: str, products: str | None = None) -> list[Run]:
+        return [Run(name, BETAS[-1], seed, arguments.steps, products=products) for seed in seeds]
+
     if arguments.muon:
-        return compare_muon(words, arguments.steps, seeds)
+        recipes = ("master", "split24_fp8", "stochastic_fp8")
+        return compare({recipe: seeded(MUON + recipe) for recipe in recipes}, words)
+    if arguments.products:
+        return compare({name: seeded("master", name) for name in (BF16, *PRODUCTS)}, words)
     runs = [
         Run(n, beta2, seed, arguments.steps) for n in names for beta2 in BETAS for seed in seeds
     ]
@@ -146,7 +158,7 @@ def main() -> None:
         name: outcome
         for name in names
         if (name, BETAS[-1]) in results
-        for outcome in train_all([Run(name, BETAS[-1], 1, **LARGE)], words, 1)
+        for outcome in train_all([replace(LARGE, name=name)], words, 1)
     }
     print_table(results, large)
 

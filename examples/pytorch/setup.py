@@ -20,7 +20,7 @@ def has_matching_nvcc() -> bool:
     return f"release {torch.version.cuda.split('.')[0]}." in release
 
 
-families = ["masters", "pairs", "stochastic", "packed"]
+families = ["matrices", "masters", "pairs", "stochastic", "packed"]
 sources = ["csrc/binding.cpp", *(f"csrc/cpu_{family}.cpp" for family in families)]
 # nvcc's -O is for the host's side only, which just fills in a launch's arguments.
 flags = {"cxx": ["-O2", "-g0", "-fopenmp"], "nvcc": ["-O1", "-DNDEBUG"]}

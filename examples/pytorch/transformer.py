@@ -15,6 +15,7 @@ from typing import Any
 import lowprec_torch
 import torch
 import torch.nn.functional as F
+from scaled_linear import scaled_linear
 from torch import Tensor
 from torch.amp.grad_scaler import GradScaler
 
@@ -31,6 +32,8 @@ PEERS: dict[str, tuple[str, torch.dtype, dict[str, bool]]] = {
 FP16 = "fp16 master"
 # Before a recipe's name: Muon for the blocks' matrices, and AdamW for the rest.
 MUON = "muon "
+# In place of a key of scaled_linear.PRODUCTS: both operands of every product are bf16.
+BF16 = "bf16"
 
 
 def read_words(path: Path) -> Tensor:
@@ -61,9 +64,18 @@ class Transformer(torch.nn.Module):
         self.head = matrix(VOCABULARY, width, (3 * width) ** -0.5)
         self.activations = activations
         self.watch: Callable[[Tensor], None] | None = None  # Sees gradients before their rounding.
+        self.products: str | None = None  # For the blocks, as scaled_linear takes them.
+        self.noise = lowprec_torch.Noise(torch.initial_seed())
 
     def linear(self, x: Tensor, weight: Tensor) -> Tensor:
-        y = F.linear(x, weight.float()).to(self.activations).float()
+        if self.products == BF16:
+            y = F.linear(x.bfloat16().float(), weight.float())
+        elif self.products is not None and weight is not self.head:
+            self.noise = self.noise._replace(step=self.noise.step + 1)
+            y = scaled_linear(x, weight, self.products, self.noise)
+        else:
+            y = F.linear(x, weight.float())
+        y = y.to(self.activations).float()
         if self.watch is not None:
             y.register_hook(self.watch)
         return y
@@ -90,6 +102,7 @@ class Run:
     steps: int
     width: int = 64
     layers: int = 2
+    products: str | None = None
 
 
 @dataclass
@@ -107,6 +120,8 @@ def build(run: Run) -> tuple[Transformer, torch.optim.Optimizer]:
     fp16 = run.name == FP16
     path, dtype, options = PEERS.get(run.name, ("", torch.half if fp16 else torch.bfloat16, {}))
     model = Transformer(run.width, run.layers, dtype, torch.half if fp16 else torch.float32)
+    if run.products is not None:
+        model.products, model.activations = run.products, torch.bfloat16
     shared = {"lr": PEAK_RATE, "betas": (0.9, run.beta2), "eps": 1e-8, "weight_decay": 0.01}
     if run.name.startswith(MUON):
         rest = {"params": [model.words, model.places, model.head], "use_muon": False}

@@ -129,7 +129,7 @@
 /// \def LOWPREC_INLINE
 /// Marks a host and device function that must be inlined into a launcher's loop. Put it on rules
 /// and on whatever they call: only inlined code takes on the instruction set of the loop.
-#if defined(__clang__) || LOWPREC_DETAIL_CUDA
+#if defined(__clang__) || LOWPREC_DETAIL_GPU
 #define LOWPREC_INLINE LOWPREC_HOST_DEVICE inline __attribute__((always_inline))
 #define LOWPREC_DETAIL_HOST_INLINE __attribute__((always_inline))
 // Clang flattens one level only, so the level below a loop must ask too.

@@ -68,6 +68,17 @@ def test_the_same_bits(tool, check_fingerprint, compiler, flags):
     check_fingerprint(tool(compiler), flags.split())
 
 
+def test_matrices_have_the_same_bits(root, tool, run, includes, tmp_path):
+    def digest(compiler, flags, *launcher):
+        source = root / "tests/builds/matrix_fingerprint.cpp"
+        run(compiler, "-std=c++17", *flags, *includes, source, "-o", tmp_path / "program")
+        return run(*launcher, tmp_path / "program")
+
+    wanted = digest("c++", ["-O0", "-fsanitize=undefined", "-fno-sanitize-recover=all", *STRICT])
+    assert digest("c++", ["-O3", "-march=native", "-ffast-math"]) == wanted
+    assert digest(tool("clang++-19"), ["-O2", "-ffast-math", *STRICT]) == wanted
+
+
 def test_the_same_bits_with_neon(tool, check_fingerprint):
     flags = ["-std=c++17", "-O2", "-ffast-math", "-static"]
     check_fingerprint(tool("aarch64-linux-gnu-g++"), flags, [tool("qemu-aarch64")])

@@ -2,8 +2,9 @@
 #include <lowprec/algorithm/convert.hpp>
 
 #include "../../examples/kernels/epilogue.cuh"
+#include "../../examples/kernels/product_rows.cuh"
 #include "../../examples/kernels/rms_norm.cuh"
-#include "../support/machine.hpp"
+#include "../support/matrices.hpp"
 
 using oracle::value_of;
 
@@ -78,6 +79,26 @@ TEST_CASE("the RMSNorm example follows its formula") {
                      std::sqrt(squares[at / columns] / columns + 0x1p-10));
   }
   test::check_mxfp8(bytes.read(), scales.read(), wanted);
+}
+
+TEST_CASE_TEMPLATE("a kernel's own rows have the bytes of quantize_matrix", Format,
+                   lp::matrix_formats::mxfp8, lp::nvfp4_blocks<1, lp::nvfp4_rule::four_or_six>) {
+  constexpr size_t rows = 3;
+  constexpr size_t columns = 270;
+  auto values = test::random_values<lp::bf16>(rows * columns, 1, 4);
+  std::vector<float> squares;
+  for (const float x : values) squares.push_back(x < 0 ? 0 : x * x);
+  const test::machine<lp::gpu> gpu{};
+  const test::matrix_arrays<Format> got(gpu, {rows, columns});
+  const test::matrix_arrays<Format> wanted(test::machine<lp::cpu>{}, {rows, columns});
+  const auto in = gpu.array(values);
+  const auto rotated = [](const auto& arrays) {
+    return arrays.matrix().keeping_tensor_scale().rotated({0x6B1D});
+  };
+  example::squared_relu<<<got.layout.scale_rows(), 32>>>(in.data(), rotated(got));
+  test::ok(lp::quantize_matrix(lp::cpu{}, lp::matrix_span{squares, rows, columns},
+                               lp::by_rows(rotated(wanted))));
+  CHECK(got.bits() == wanted.bits());
 }
 
 TEST_CASE("a lambda is a rule") {

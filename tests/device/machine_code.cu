@@ -3,6 +3,7 @@
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
 
+#include <lowprec/algorithm/matrix.hpp>
 #include <lowprec/algorithm/quantize.hpp>
 #include <lowprec/launch/gpu.cuh>
 #include <lowprec_optim/adamw.hpp>
@@ -19,7 +20,12 @@ struct named_gpu {
 
   template <class Pass, int Capacity = 1>
   lp::status run(const Pass& /*pass*/) const {
-    const volatile auto kernel = lp::detail::pass_kernel<named_gpu, Pass, Capacity>;
+    const void* volatile kernel = nullptr;
+    if constexpr (lp::detail::is_matrix_pass<Pass>) {
+      kernel = reinterpret_cast<const void*>(lp::detail::matrix_kernel<named_gpu, Pass>);
+    } else {
+      kernel = reinterpret_cast<const void*>(lp::detail::pass_kernel<named_gpu, Pass, Capacity>);
+    }
     return kernel == nullptr ? lp::status("no kernel") : lp::status();
   }
 
@@ -60,6 +66,26 @@ bool quantize_mx() {
   return lp::quantize_mx(named_gpu<Name>{}, lp::span<lp::bf16>{}, lp::span<Item>{}, {}).ok();
 }
 
+// The pass that writes, without any that measures before it.
+template <class Name, class Format, bool Transposes>
+bool matrix() {
+  const lp::quantized_matrix<Format> to({0, 0}, {}, {});
+  const lp::detail::sealed::line_output<lp::detail::line_quantizer<Format, lp::nearest_even_t>,
+                                        Transposes>
+      output{{to}, true};
+  return named_gpu<Name>{}.run(lp::detail::lines_of(lp::matrix_span<lp::bf16>{}, output)).ok();
+}
+
+struct matrix_mxfp8;
+struct matrix_mxfp8_t;
+struct matrix_rowwise;
+struct matrix_rowwise_t;
+struct matrix_1x128;
+struct matrix_1x128_t;
+struct matrix_128x128;
+struct matrix_128x128_t;
+struct matrix_mxfp4;
+struct matrix_nvfp4;
 struct adamw_master;
 struct adamw_split32;
 struct adamw_collage_plus;
@@ -91,7 +117,15 @@ bool instantiate() {
          quantize_mx<quantize_mxfp8, lp::fp8_e4m3>();
 #else
   const lp::span<lp::bf16> input;
-  return step<adamw_master, recipes::master<>>() && step<adamw_split32, recipes::split32<>>() &&
+  using namespace lp::matrix_formats;
+  return matrix<matrix_mxfp8, mxfp8, false>() && matrix<matrix_mxfp8_t, mxfp8, true>() &&
+         matrix<matrix_rowwise, fp8_rowwise, false>() &&
+         matrix<matrix_rowwise_t, fp8_rowwise, true>() &&
+         matrix<matrix_1x128, fp8_1x128, false>() && matrix<matrix_1x128_t, fp8_1x128, true>() &&
+         matrix<matrix_128x128, fp8_128x128, false>() &&
+         matrix<matrix_128x128_t, fp8_128x128, true>() && matrix<matrix_mxfp4, mxfp4, false>() &&
+         matrix<matrix_nvfp4, nvfp4, false>() && step<adamw_master, recipes::master<>>() &&
+         step<adamw_split32, recipes::split32<>>() &&
          step<adamw_collage_plus, recipes::collage_plus<>>() &&
          step<adamw_collage_light, recipes::collage_light<>>() &&
          step<adamw_plain, recipes::plain<>>() && step<adamw_stochastic, recipes::stochastic<>>() &&

@@ -76,7 +76,7 @@ def branch_target(text):
     return int(match[1], 16) if match and "BRA.DIV" not in text else None
 
 
-def shortest_way(code, start, end):
+def shortest_way(code, start, end, cost=len):
     """From one address to another, forwards only; None if there is no way."""
     body = [(at, text) for at, text in code if start <= at <= end]
     ways = {end: [body[-1]]}
@@ -85,7 +85,7 @@ def shortest_way(code, start, end):
         goes_on = text.startswith("@") or (to is None and opcode(text) != "EXIT")
         onward = [ways[next_] for next_ in (to, following if goes_on else None) if next_ in ways]
         if onward:
-            ways[at] = [(at, text), *min(onward, key=len)]
+            ways[at] = [(at, text), *min(onward, key=cost)]
     return ways.get(start)
 
 
@@ -113,8 +113,23 @@ def accesses(texts, kinds="LD|ST"):
     return [int(bits[1]) // 8 if bits else 4 for bits in widths]
 
 
+class Counts:
+    def loads(self, bytes_moved):
+        """Each pipe's share of the time that memory takes."""
+        counts = self.per_element()
+        return {
+            pipe: sum(
+                n * (2 if "WIDE" in op and pipe == "multiply" else 1)
+                for op, n in counts.items()
+                if re.match(pattern, op)
+            )
+            / (lanes * CLOCKS_PER_BYTE * bytes_moved)
+            for pipe, (lanes, pattern) in PIPES.items()
+        }
+
+
 @dataclass
-class Kernel:
+class Kernel(Counts):
     """The way through a pass's kernel for full and aligned chunks. Each branch in its loop only
     skips rare work: mending NaN and overflow, or the long way to divide or take a root."""
 
@@ -174,22 +189,53 @@ class Kernel:
                 add([text], trips / elements / warps)
         return counts
 
-    def loads(self, bytes_moved):
-        """Each pipe's share of the time that memory takes."""
-        counts = self.per_element()
-        return {
-            pipe: sum(
-                n * (2 if "WIDE" in op and pipe == "multiply" else 1)
-                for op, n in counts.items()
-                if re.match(pattern, op)
-            )
-            / (lanes * CLOCKS_PER_BYTE * bytes_moved)
-            for pipe, (lanes, pattern) in PIPES.items()
-        }
-
     def bytes_in_flight(self):
         """What a full multiprocessor's threads have asked for before any of them stores."""
         first_store = next((i for i, text in enumerate(self.loop) if accesses([text], "ST")), None)
         asked = sum(size for size in accesses(self.loop[:first_store], "LD") if size >= 4)
         blocks = min(65536 // (-(-self.registers // 8) * 8 * 128), 16)
         return asked * 128 * blocks
+
+
+@dataclass
+class MatrixKernel(Counts):
+    """The way through a matrix pass's kernel for a full and aligned panel, with no Hadamard
+    transform. A thread has 64 elements: 4 trips of a loop over lines, after 2 of the rule's."""
+
+    code: list
+    registers: int
+    ELEMENTS, THREADS, STAGE_BYTES = 64, 256, 32 * 1024
+
+    def __post_init__(self):
+        def worth(way):
+            texts = [text for _, text in way]
+            narrow = sum(size < 16 for size in accesses(map(opcode, texts), "LD"))
+            work = sum(bool(re.match(r"ST[GS]|ATOMS|LDS", opcode(text))) for text in texts)
+            return narrow >= 8, -work, len(way)
+
+        way = shortest_way(self.code, 0, last_exit(self.code), worth)
+        taken = {at for at, _ in way}
+        self.trips = {at: 1 for at in taken}
+        for start, end in loops(self.code):
+            if start in taken and end in taken:
+                inside = [(at, text) for at, text in way if start <= at <= end]
+                reads_lines = any(opcode(text).startswith("LDS") for _, text in inside)
+                self.trips |= {at: 4 if reads_lines else 2 for at, _ in inside}
+        self.way = way
+
+    def per_element(self):
+        counts = Counter()
+        for at, text in self.way:
+            counts[opcode(text)] += self.trips[at] / self.ELEMENTS
+        return counts
+
+    def bytes_moved(self, kinds, width):
+        """For each element, by accesses of this width."""
+        runs = [(accesses([opcode(text)], kinds), self.trips[at]) for at, text in self.way]
+        return sum(width * trips for sizes, trips in runs if sizes == [width]) / self.ELEMENTS
+
+    def bytes_in_flight(self):
+        """While every block loads. An H100 has 227 KB of shared memory."""
+        by_registers = 65536 // (-(-self.registers // 8) * 8 * self.THREADS)
+        blocks = min(by_registers, 227 * 1024 // (self.STAGE_BYTES + 1536))
+        return int(self.bytes_moved("LD", 16) * self.ELEMENTS / 2) * self.THREADS * blocks

@@ -42,6 +42,11 @@ KERNELS = {
     "quantize_mxfp4": (CONVERT, 2.5 + 1 / 32, 1),
     "quantize_nvfp4": (CONVERT, 2.5 + 1 / 16, 1),
 }
+FP8_MATRICES = ["mxfp8", "rowwise", "1x128", "128x128"]
+# The bytes that each moves for an element, and the most load on any pipe.
+MATRICES = {f"matrix_{name}{side}": (3, 0.7) for name in FP8_MATRICES for side in ("", "_t")}
+MATRICES |= {"matrix_mxfp4": (2.5, 1), "matrix_nvfp4": (2.5, 1)}
+LIMITS = {name: row[1:] for name, row in KERNELS.items()} | MATRICES
 # Rewrite it with LOWPREC_RECORD_COUNTS=1, once a change in it is understood.
 RECORD = Path(__file__).with_name("machine_code.json")
 
@@ -56,7 +61,8 @@ def hopper(tmp_path_factory):
 @pytest.fixture(scope="module")
 def kernels(hopper):
     resources, code = hopper
-    return {name: sass.Kernel(code[name], resources[name][0], KERNELS[name][0]) for name in KERNELS}
+    flat = {name: sass.Kernel(code[name], resources[name][0], KERNELS[name][0]) for name in KERNELS}
+    return flat | {name: sass.MatrixKernel(code[name], resources[name][0]) for name in MATRICES}
 
 
 @pytest.mark.parametrize("target", ["75", "120", *(["80", "89", "100"] if FULL else [])])
@@ -92,9 +98,17 @@ def test_main_loop_moves_whole_vectors(kernels, name):
     assert not any(re.match(r"(LD|ST)\.E|CALL", sass.opcode(text)) for text in loop)
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", MATRICES)
+def test_matrices_move_whole_vectors(kernels, name):
+    kernel, written = kernels[name], MATRICES[name][0] - 2
+    assert kernel.bytes_moved("LD", 16) == 2
+    assert kernel.bytes_moved("ST", int(16 * written)) == written
+    assert not any(re.match(r"(LD|ST)\.E|CALL", sass.opcode(text)) for _, text in kernel.way)
+
+
+@pytest.mark.parametrize("name", LIMITS)
 def test_memory_is_the_bottleneck(kernels, name):
-    _, moved, most = KERNELS[name]
+    moved, most = LIMITS[name]
     loads = kernels[name].loads(moved)
     assert max(loads.values()) <= most, loads
     assert kernels[name].bytes_in_flight() >= 32 * 1024
@@ -198,7 +212,7 @@ def test_no_count_gets_worse(kernels):
     }
     print("\n| Kernel | Registers | Instructions |", " | ".join(sass.PIPES), "| KB in flight |")
     for name, kernel in kernels.items():
-        loads = [f"{load:.0%}" for load in kernel.loads(KERNELS[name][1]).values()]
+        loads = [f"{load:.0%}" for load in kernel.loads(LIMITS[name][0]).values()]
         row = [f"`{name}`", *counts[name].values(), *loads, kernel.bytes_in_flight() // 1024]
         print("|", " | ".join(map(str, row)), "|")
 
@@ -209,7 +223,7 @@ def test_no_count_gets_worse(kernels):
         pytest.skip(f"the counts were recorded with nvcc {recorded['nvcc']}")
     worse = {
         (name, figure): (value, counts[name][figure])
-        for name in KERNELS
+        for name in LIMITS
         for figure, value in recorded["kernels"][name].items()
         if counts[name][figure] > value
     }

@@ -96,10 +96,12 @@ double second_moment_after_5000_ones(size_t arrays) {
 }  // namespace
 
 TEST_CASE("the paper's AdamW, bit for bit") {
-  check_transcription<optim::paper::light<lp::bf16>>(false);
   check_transcription<optim::paper::plus<lp::bf16>>(true);
   check_transcription<optim::paper::light<lp::fp16>>(false);
+#ifdef LOWPREC_TEST_EVERY_CASE
+  check_transcription<optim::paper::light<lp::bf16>>(false);
   check_transcription<optim::paper::plus<lp::fp16>>(true);
+#endif
 }
 
 TEST_CASE("plus reaches the second moment where one bf16 word stalls") {

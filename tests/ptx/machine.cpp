@@ -83,14 +83,15 @@ void fail(const std::string& message) {
   std::abort();
 }
 
-void run(const kernel& program, std::array<unsigned, 3> grid, std::array<unsigned, 3> block) {
+void run(const kernel& program, std::array<unsigned, 3> grid, std::array<unsigned, 3> block,
+         size_t dynamic_bytes) {
   std::vector<std::byte> shared;
   static std::vector<thread> threads;  // Kept, since allocating is slow under the sanitizer.
   threads.resize(size_t{block[0]} * block[1] * block[2]);
   for (thread& self : threads) self.registers = program.registers;
   running = &program;
   for (size_t number = 0; number < size_t{grid[0]} * grid[1] * grid[2]; ++number) {
-    shared.assign(program.shared_bytes, garbage);
+    shared.assign(program.shared_bytes + dynamic_bytes, garbage);
     for (size_t at = 0; at < threads.size(); ++at) {
       thread& self = threads[at];
       self.local.assign(program.local_bytes, garbage);

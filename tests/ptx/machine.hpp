@@ -59,6 +59,7 @@ struct kernel {
   std::deque<std::vector<std::byte>> data;  // The module's variables.
   std::deque<size_t> labels;
   size_t shared_bytes = 0;
+  size_t allowed_dynamic_bytes = 0;  // Beyond the usual 48 KB in all.
   size_t local_bytes = 0;
   unsigned max_threads = 1024;
 };
@@ -67,6 +68,7 @@ struct kernel {
 void translate(const std::string& module, const std::string& name, kernel& result);
 
 // Runs a kernel whose `arguments` are set.
-void run(const kernel& program, std::array<unsigned, 3> grid, std::array<unsigned, 3> block);
+void run(const kernel& program, std::array<unsigned, 3> grid, std::array<unsigned, 3> block,
+         size_t dynamic_bytes);
 
 }  // namespace ptx

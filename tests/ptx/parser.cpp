@@ -77,7 +77,7 @@ variable parse_variable(lexer& in) {
   result.name = in.next();
   result.size = result.item_size;
   if (in.accept("[")) {
-    result.size *= in.number();
+    result.size *= in.peek() == "]" ? 0 : in.number();
     in.expect("]");
   }
   result.alignment = std::max(result.alignment, result.item_size);
@@ -131,6 +131,7 @@ class translator {
       if (in.next() == ".maxntid") program_.max_threads = in.number();
     }
     body(in, names);
+    program_.registers[dynamic_shared_.slots[0]] = reserve(program_.shared_bytes, {"", 16});
     program_.code.push_back({[](thread& self) { self.state = waiting::done; }, -1, true, "exit"});
   }
 
@@ -146,7 +147,9 @@ class translator {
   void declare(const std::string& space, lexer& in, scope& names) {
     const variable declared = parse_variable(in);
     operand& named = names[declared.name];
-    if (space == ".shared") {
+    if (space == ".shared" && declared.size == 0) {
+      named = dynamic_shared_;
+    } else if (space == ".shared") {
       named = constant(reserve(program_.shared_bytes, declared));
     } else if (space == ".local" || space == ".param") {
       named = constant(reserve(program_.local_bytes, declared));
@@ -177,7 +180,7 @@ class translator {
     const size_t mention = std::min(module_.find(" " + name + "["), module_.find(" " + name + ";"));
     if (mention == std::string::npos) fail("unknown name " + name);
     lexer in(module_, module_.rfind('\n', mention));
-    while (in.accept(".visible") || in.accept(".weak")) continue;
+    while (in.accept(".visible") || in.accept(".weak") || in.accept(".extern")) continue;
     declare(in.next(), in, globals_);
     return globals_.at(name);
   }
@@ -291,6 +294,7 @@ class translator {
   const std::string& module_;
   kernel& program_;
   scope globals_;
+  operand dynamic_shared_ = constant(0);  // It starts after all that is static.
 };
 
 }  // namespace

@@ -149,7 +149,9 @@ cudaError_t cudaLaunchKernel(const void* host_function, dim3 grid, dim3 block, v
   if (grid.x * grid.y * grid.z == 0 || threads == 0 || threads > program.max_threads) {
     return report(cudaErrorInvalidConfiguration);
   }
-  if (shared_bytes != 0) ptx::fail("dynamic shared memory is not supported");
+  if (program.shared_bytes + shared_bytes > size_t{48} * 1024 &&
+      shared_bytes > program.allowed_dynamic_bytes)
+    return report(cudaErrorInvalidValue);
   std::vector<std::byte> bytes;
   for (const ptx::parameter& parameter : program.parameters) {
     bytes.resize(parameter.offset + parameter.size);
@@ -157,7 +159,7 @@ cudaError_t cudaLaunchKernel(const void* host_function, dim3 grid, dim3 block, v
   }
   return enqueue(stream, [=, &program] {
     std::copy(bytes.begin(), bytes.end(), program.arguments.begin());
-    ptx::run(program, {grid.x, grid.y, grid.z}, {block.x, block.y, block.z});
+    ptx::run(program, {grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared_bytes);
   });
 }
 cudaError_t __cudaGetKernel(const void** handle, const void* host_function) {
@@ -277,6 +279,14 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*n
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*function*/) {
   *attributes = {};
   attributes->ptxVersion = attributes->binaryVersion = std::stoi(target().substr(3));
+  return cudaSuccess;
+}
+cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
+  if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) ptx::fail("unknown attribute");
+  ptx::kernel& program = program_of(function);
+  const size_t most = size_t{1024} * (target() == "sm_75" ? 64 : 99);  // Ada's is the next least.
+  if (program.shared_bytes + value > most) return report(cudaErrorInvalidValue);
+  program.allowed_dynamic_bytes = value;
   return cudaSuccess;
 }
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks,

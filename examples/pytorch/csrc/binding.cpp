@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "batch.hpp"
+#include "matrix_binding.hpp"
 
 namespace lowprec_torch {
 namespace {
@@ -160,6 +161,7 @@ void define(py::module_& module) {
   py::list recipes;
   optim::for_each_recipe([&](const char* name, auto /*tag*/) { recipes.append(name); });
   module.attr("RECIPES") = recipes;
+  define_matrices(module);
   module.def("kernels", tables);
   module.def("read_descent", read_descent);
   module.attr("STATE_VERSION") = optim::state_version;

@@ -14,9 +14,6 @@
 
 namespace lowprec_torch {
 
-template <class Launcher>
-Launcher launcher_at(place where);
-
 // A second kernel would save a short list only a few microseconds, and double the time to build.
 template <class Optimizer>
 struct lean : Optimizer {

@@ -3,16 +3,11 @@
 
 #include <lowprec_optim/any_optimizer.hpp>
 
+#include "place.hpp"
+
 namespace lowprec_torch {
 
-namespace lp = lowprec;
 namespace optim = lowprec::optim;
-
-// What either launcher needs.
-struct place {
-  int threads = 0;
-  void* stream = nullptr;
-};
 
 // Turns what PyTorch has on the device into a step_control, without the host looking.
 struct begin_task {

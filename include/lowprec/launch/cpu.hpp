@@ -3,7 +3,7 @@
 #pragma once
 
 #include <lowprec/diagnostics.hpp>
-#include <lowprec/launch/cpu_loops.hpp>
+#include <lowprec/launch/cpu_matrix.hpp>
 #include <lowprec/launch/float_environment.hpp>
 
 #if LOWPREC_DETAIL_OPENMP
@@ -25,7 +25,7 @@ struct merge_on_cpu {
 };
 
 template <class Pass>
-using cpu_call = rule_call<Pass, tile<cpu_tile, false>, chunk_columns>;
+using cpu_call = call_of<Pass, cpu_tile, false, chunk_columns>;
 
 /// Runs the chunks numbered `first` to `last` of a pass.
 template <int Build, class Pass>
@@ -52,17 +52,22 @@ struct basic_cpu {
   instruction_set instructions = instruction_set::best;  ///< Set it to force a path.
   int threads = 0;  ///< At most this many; 0 for OpenMP's default. One without OpenMP.
 
-  /// Runs a pass that `fuse` made, and returns a `status`.
+  /// Runs a pass that `fuse` or `fuse_matrix` made, and returns a `status`.
   template <class Pass>
   auto run(const Pass& pass) const {
     detail::cpu_call<Pass>::name_on_host();
-    return detail::without_position(run_list<Pass>([&](const auto& add) { add(pass); }));
+    if constexpr (detail::is_matrix_pass<Pass>) {
+      return run_matrix(pass);
+    } else {
+      return detail::without_position(run_list<Pass>([&](const auto& add) { add(pass); }));
+    }
   }
 
   /// Runs many passes of one type, or none if any is refused. `generate(add)` calls `add(pass)` for
   /// each; it is called several times, from several threads, and must give the same each time.
   template <class Pass, class Generate>
   status run_list(const Generate& generate) const {
+    static_assert(!detail::is_matrix_pass<Pass>, "lowprec: run matrix passes one at a time");
     using call = detail::cpu_call<Pass>;
     status result = check();
     if constexpr (call::compiles) {
@@ -70,7 +75,9 @@ struct basic_cpu {
       call::warn_of_lost_writes();
       uint64_t chunks = 0;
       if (result.ok()) result = detail::admit_list<Pass>(generate, chunks);
-      if (result.ok()) share_out<Pass>(generate, chunks);
+      if (!result.ok()) return result;
+      share_out(chunks,
+                [&](uint64_t begin, uint64_t end) { run_part<Pass>(generate, begin, end); });
     }
     return result;
   }
@@ -99,13 +106,25 @@ struct basic_cpu {
     return 1;
   }
 
-  template <class Pass, class Generate>
-  void share_out(const Generate& generate, uint64_t chunks) const {
-    const auto run_share = [&](uint64_t begin, uint64_t end) {
-      run_part<Pass>(generate, begin, end);
-    };
+  template <class Pass>
+  status run_matrix(const Pass& pass) const {
+    status result = check();
+    if constexpr (detail::cpu_call<Pass>::compiles) {
+      detail::cpu_call<Pass>::warn_of_lost_writes();
+      if (result.ok()) result = pass.check();
+      if (!result.ok()) return result;
+      detail::watch_noise(pass);
+      share_out(detail::cpu_panels<Pass>(pass).count, [&](uint64_t begin, uint64_t end) {
+        detail::run_panels<Build>(resolve(instructions), pass, begin, end);
+      });
+    }
+    return result;
+  }
+
+  template <class Share>
+  void share_out(uint64_t chunks, const Share& run_share) const {
     share_out(chunks, &run_share, [](const void* share, uint64_t begin, uint64_t end) {
-      (*static_cast<decltype(&run_share)>(share))(begin, end);
+      (*static_cast<const Share*>(share))(begin, end);
     });
   }
 

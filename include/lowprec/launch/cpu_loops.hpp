@@ -85,8 +85,10 @@ void run_range([[maybe_unused]] instruction_set set, const Pass& pass, uint64_t 
                Accumulators& accumulators) {
   auto* loop = &portable_loop<Build, Pass, Accumulators>;
 #if LOWPREC_DETAIL_X86
-  if (set == instruction_set::avx2) loop = &avx2_loop<Build, Pass, Accumulators>;
-  if (set == instruction_set::avx512) loop = &avx512_loop<Build, Pass, Accumulators>;
+  if (set != instruction_set::portable) loop = &avx2_loop<Build, Pass, Accumulators>;
+  if constexpr (Pass::kind != pass_kind::occasional) {
+    if (set == instruction_set::avx512) loop = &avx512_loop<Build, Pass, Accumulators>;
+  }
 #elif LOWPREC_DETAIL_ARM
   if (set == instruction_set::neon) loop = &neon_loop<Build, Pass, Accumulators>;
 #endif

@@ -6,14 +6,14 @@
 
 #include <algorithm>
 #include <lowprec/diagnostics.hpp>
-#include <lowprec/launch/gpu_kernel.cuh>
+#include <lowprec/launch/gpu_matrix.cuh>
 #include <lowprec/span.hpp>
 
 namespace lowprec {
 namespace detail {
 
 template <class Pass>
-using gpu_call = rule_call<Pass, tile<gpu_tile, true>, gpu_tile>;
+using gpu_call = call_of<Pass, gpu_tile, true, gpu_tile>;
 
 /// Only the compiler's pass for the device sees `__device__` code as it was written.
 template <class Pass>
@@ -69,10 +69,14 @@ struct tuned_gpu {
   using tuning = Tuning;          ///< Such as `default_gpu_tuning`.
   cudaStream_t stream = nullptr;  ///< Where the kernels go.
 
-  /// Enqueues a pass that `fuse` made, as one kernel.
+  /// Enqueues a pass that `fuse` or `fuse_matrix` made, as one kernel.
   template <class Pass>
   status run(const Pass& pass) const {
-    return detail::without_position(run_batches<Pass, 1, 1>([&](const auto& add) { add(pass); }));
+    if constexpr (detail::is_matrix_pass<Pass>) {
+      return run_matrix(pass);
+    } else {
+      return detail::without_position(run_batches<Pass, 1, 1>([&](const auto& add) { add(pass); }));
+    }
   }
 
   /// Enqueues many passes of one type, a hundred or more to a kernel, or none if any is refused.
@@ -80,6 +84,7 @@ struct tuned_gpu {
   /// and must give the same both times.
   template <class Pass, class Generate>
   status run_list(const Generate& generate) const {
+    static_assert(!detail::is_matrix_pass<Pass>, "lowprec: run matrix passes one at a time");
     // Every byte of the arguments is sent, used or not. CUDA 12.1 and later allow 32,764.
     constexpr size_t most = 32000;
     constexpr bool has_one_kernel =
@@ -101,10 +106,47 @@ struct tuned_gpu {
   }
 
   template <class Kernel, class Argument>
-  status launch(Kernel* kernel, uint32_t blocks, unsigned threads, Argument& argument) const {
+  status launch(Kernel* kernel, uint32_t blocks, unsigned threads, Argument& argument,
+                size_t shared_bytes = 0) const {
     void* arguments[] = {&argument};
     return as_status(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(blocks),
-                                      dim3(threads), arguments, 0, stream));
+                                      dim3(threads), arguments, shared_bytes, stream));
+  }
+
+  /// A kernel must ask for more than 48 KB.
+  static status allow_shared(const void* kernel, size_t bytes) {
+    const cudaError_t error = cudaFuncSetAttribute(
+        kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes));
+    if (error != cudaErrorInvalidValue) return as_status(error);
+    (void)cudaGetLastError();
+    return status("this GPU has too little shared memory for lines of float; use 16 bits", error);
+  }
+
+  template <class Pass>
+  status run_matrix(const Pass& pass) const {
+    using namespace detail;
+    status result = pass.check();
+    if constexpr (compiles_for_gpu<Pass>()) {
+      if constexpr (gpu_arch > 0) gpu_call<Pass>::warn_of_lost_writes();
+      if (!result.ok() || pass.range.size == 0) return result;
+      const uint64_t across = divided_up(pass.columns, panel_size);
+      const uint64_t count = across * divided_up(pass.rows, panel_size);
+      if (count > 0x7FFFFFFF) return status("size: too many elements for a grid");
+      watch_noise(pass);
+      typename Pass::flat from_start = pass;
+      from_start.range.offset = 0;
+      gpu_panels<Pass> panels{pass, static_cast<uint32_t>(across),
+                              pass.stride % gpu_tile == 0 && pass.has_aligned_noise(gpu_tile) &&
+                                  suits_whole_tiles(from_start)};
+      auto* kernel = matrix_kernel<tuned_gpu, Pass>;
+      if (stage_bytes < Pass >> size_t{48} * 1024)
+        result = allow_shared(reinterpret_cast<const void*>(kernel), stage_bytes<Pass>);
+      if (!result.ok()) return result;
+      return launch(kernel, static_cast<uint32_t>(count), threads_per_panel, panels,
+                    stage_bytes<Pass>);
+    } else {
+      return result;
+    }
   }
 
   /// As many as the tuning asks for, if that leaves each multiprocessor enough blocks that the last

@@ -31,7 +31,7 @@ enum class pass_kind : uint8_t {
   convert,     ///< It reads one array and writes another, with little.
   quantize,    ///< The same, with scales.
   reduce,      ///< It only reads.
-  occasional,  ///< It sets up or inspects, so a GPU gets one loop for it, which halves its code.
+  occasional,  ///< It sets up or inspects, so launchers compile fewer loops for it.
 };
 
 namespace detail {

@@ -5,6 +5,26 @@
 #include <lowprec/random/lattice.hpp>
 
 namespace lowprec {
+namespace detail {
+
+/// The storage mode for an algorithm's argument: an address asks for stochastic rounding.
+template <class Mode>
+using storage_mode =
+    stdx::conditional_t<same<Mode, noise_address>, addressed_noise<>,
+                        stdx::conditional_t<same<Mode, lattice_address>, lattice_noise<>, Mode>>;
+
+template <class Mode>
+LOWPREC_DETAIL_HOST constexpr noise_address address_in([[maybe_unused]] const Mode& mode) {
+  static_assert(!is_stochastic<Mode>,
+                "lowprec: elements must not share noise; round arrays with a noise_address");
+  if constexpr (!same<storage_mode<Mode>, Mode>) {
+    return {mode.seed, mode.step, mode.stream};
+  } else {
+    return {};
+  }
+}
+
+}  // namespace detail
 
 /// The mode with which `cast` rounds the element at a global index just as `convert` does, when
 /// that is given the same address.

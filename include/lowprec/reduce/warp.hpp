@@ -116,6 +116,16 @@ LOWPREC_INLINE T across_lanes(T value, [[maybe_unused]] const Combine& combine) 
 #endif
 }
 
+/// The value of the other thread of this one's pair.
+template <class T>
+LOWPREC_INLINE T from_next_lane(const T& value) {
+#if LOWPREC_DETAIL_GPU
+  return with_each_word(value, [](uint32_t word) { return ::__shfl_xor_sync(~0U, word, 1); });
+#else
+  return value;
+#endif
+}
+
 /// Orders the warp's accesses to memory, which a shuffle does not.
 LOWPREC_INLINE void order_warp() {
 #if LOWPREC_DETAIL_GPU

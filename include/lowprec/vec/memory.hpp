@@ -35,8 +35,8 @@ LOWPREC_INLINE byte_like<Item>* address_of_element(Item* array, int64_t index) {
 /// Asks for the memory that a CPU loop over `N` lanes will soon reach. The processor's own
 /// prefetchers stop at each page. The address may be past the array, so it is made as an integer.
 template <int N, class Item>
-LOWPREC_INLINE void prefetch(const Item* array, int64_t index) {
-  const size_t ahead = reinterpret_cast<size_t>(address_of_element(array, index)) + 2048;
+LOWPREC_INLINE void prefetch(const Item* array, int64_t index, size_t bytes_on = 2048) {
+  const size_t ahead = reinterpret_cast<size_t>(address_of_element(array, index)) + bytes_on;
   for (size_t line = 0; line < N * stored_bits<Item> / 8; line += 64) {
     __builtin_prefetch(reinterpret_cast<const void*>(ahead + line));  // NOLINT(*-no-int-to-ptr)
   }

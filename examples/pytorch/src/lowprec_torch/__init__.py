@@ -1,4 +1,4 @@
-"""lowprec's fused low-precision optimizers, as torch.optim optimizers."""
+"""lowprec's fused low-precision optimizers, as torch.optim optimizers, and its quantisers."""
 
 import torch  # noqa: F401  Loads the libraries that the extension links against.
 
@@ -7,8 +7,10 @@ from ._adamw import AdamW, Descent
 from ._muon import Muon
 from ._one_moment import SGD, Lion
 from ._parameter import RECIPES
+from ._quantize import FORMATS, Noise, Quantized, quantize, quantize_both
 
 __all__ = [
+    "FORMATS",
     "RECIPES",
     "SGD",
     "AdEMAMix",
@@ -17,5 +19,9 @@ __all__ = [
     "Descent",
     "Lion",
     "Muon",
+    "Noise",
+    "Quantized",
     "ScheduleFreeAdamW",
+    "quantize",
+    "quantize_both",
 ]
