@@ -10,6 +10,7 @@ from statistics import median
 
 import compile_time
 import host_time
+import peak_memory
 import peers
 import quantizers
 import torch
@@ -132,7 +133,7 @@ def main(program: str, chart: str) -> None:
     results = measure(program, paths)
     torch.set_num_threads(2)
     lines = report(results, recipes, paths) + quantizers.report(2**24, "cpu", 3)
-    lines += host_time.report("cpu") + compile_time.report()
+    lines += host_time.report("cpu") + peak_memory.report() + compile_time.report()
     print("\n".join(lines))
     draw(results, recipes, paths[-1], chart)
 

@@ -31,7 +31,8 @@ inline maybe_tensor local(py::handle object) {
 struct member {
   std::vector<py::str> names;  // Of its state's arrays.
   uint32_t id;
-  uint64_t offset;
+  std::vector<piece> pieces;
+  bool on_host;                     // Whether its state is there, wherever it is itself.
   std::vector<int64_t> facts = {};  // All that was checked; empty until it first joins a batch.
   std::optional<std::pair<int64_t, int64_t>> written_at = {};  // Its versions after our last write.
 };
@@ -41,7 +42,8 @@ using between_passes = std::function<void(const Tensor& parameter, const Tensor&
 
 class batch {
  public:
-  explicit batch(const kernels& kind) : kind_(kind) {}
+  explicit batch(const kernels& kind)
+      : kind_(kind), has_fp32_gradients_(kind.optimizer->about.gradient_type == "float") {}
 
   // False, with nothing added, if the parameter or its state has changed, or if the gradient cannot
   // be read as it is.
@@ -50,28 +52,38 @@ class batch {
     const auto find = [&](py::handle name) {
       return local(PyDict_GetItem(state.ptr(), name.ptr()));
     };
-    const maybe_tensor weights = local(parameter);
-    const maybe_tensor gradients = local(gradient);
+    const maybe_tensor part = local(parameter);
+    const maybe_tensor given = local(gradient);
     const maybe_tensor count = find(step_name);
-    if (!weights || !gradients || !count || !is_laid_out_as(*gradients, *weights)) return false;
+    if (!part || !given || !count) return false;
     facts_.assign(1, static_cast<int64_t>(state.size()));
-    note(*weights);
+    note(*part);
     note(*count);
-    optim::any_tensor bound = tensor_of(kind_, *weights, who.id, who.offset);
+    optim::state_memory arrays;
+    arrays.separate = true;
     for (size_t at = 0; at < who.names.size(); ++at) {
       const maybe_tensor array = find(who.names[at]);
       if (!array) return false;
       note(*array);
-      bound.state.arrays[at] = items<std::byte>(*array);
+      arrays.arrays[at] = items<std::byte>(*array);
     }
     if (who.facts.empty()) who.facts = facts_;
     if (who.facts != facts_) return false;
-    bound.gradients = {gradients->data_ptr(), bound.weights.size(), bound.weights.type()};
+    const bool in_place = !who.on_host && part->is_non_overlapping_and_dense();
+    const Tensor weights = in_place ? *part : dense_copy(*part, who.on_host);
+    if (given->scalar_type() != (has_fp32_gradients_ ? at::kFloat : part->scalar_type()) ||
+        given->device() != part->device() || !is_laid_out_as(*given, weights))
+      return false;
+    const Tensor gradients = who.on_host ? dense_copy(*given, true) : *given;
+    optim::any_tensor bound = tensor_of(kind_, weights, who.id, who.pieces);
+    bound.state = arrays;
+    bound.gradients = {gradients.data_ptr(), bound.weights.size(),
+                       kind_.optimizer->about.gradient_type.c_str()};
     bound.stored_step = pointer<int64_t>(count);
     if (count->is_cpu() && *bound.stored_step < 0) return false;
     list_.push_back(bound);
     counts_.push_back(*count);
-    entries_.push_back({&who, THPVariable_Unpack(parameter.ptr()), *weights, *gradients});
+    entries_.push_back({&who, THPVariable_Unpack(parameter.ptr()), *part, weights, gradients});
     return true;
   }
 
@@ -81,9 +93,11 @@ class batch {
   void add_arrays_to(lp::overlap_check& check) const {
     for (size_t at = 0; at < list_.size(); ++at) {
       const optim::any_tensor& one = list_[at];
-      const size_t bytes = entries_[at].weights.nbytes();
-      check.add(one.id, one.weights.data(), bytes, true);
-      check.add(one.id, one.gradients.data(), bytes, false);
+      const Tensor& part = entries_[at].part;
+      // Python checks the views that have gaps.
+      if (part.is_non_overlapping_and_dense())
+        check.add(one.id, part.data_ptr(), part.nbytes(), true);
+      check.add(one.id, one.gradients.data(), entries_[at].gradients.nbytes(), false);
       check.add(one.id, one.stored_step, sizeof *one.stored_step, true);
       for (const auto& array : one.state.arrays)
         check.add(one.id, array.data(), array.size(), true);
@@ -116,11 +130,18 @@ class batch {
       for (size_t at = 0; at < list_.size(); ++at)
         step_matrix(on, values, at, task.control, between);
     } else {
-      require(kind_.optimizer->step(on, values, list_, task.control,
+      std::vector<optim::any_tensor> pieces;
+      pieces.reserve(list_.size());
+      for (size_t at = 0; at < list_.size(); ++at) add_pieces(pieces, at);
+      require(kind_.optimizer->step(on, values, pieces, task.control,
                                     pointer<lp::descent_metrics>(metrics)));
     }
     for (const entry& one : entries_) {
-      for (const Tensor* written : {&one.whole, &one.weights}) {
+      if (!one.weights.is_same(one.part)) {
+        const c10::InferenceMode for_any_tensor;
+        one.part.copy_(one.weights);
+      }
+      for (const Tensor* written : {&one.whole, &one.part}) {
         if (!written->is_inference()) torch::autograd::impl::bump_version(*written);
       }
       one.who->written_at = one.versions();
@@ -131,19 +152,31 @@ class batch {
   struct entry {
     member* who;
     Tensor whole;
-    Tensor weights;
+    Tensor part;     // This rank's.
+    Tensor weights;  // The same, or a copy that the kernels can reach.
     Tensor gradients;
 
     // Nothing for an inference tensor, which keeps no count of writes.
     [[nodiscard]] std::optional<std::pair<int64_t, int64_t>> versions() const {
-      if (whole.is_inference() || weights.is_inference()) return std::nullopt;
-      return std::pair{whole._version(), weights._version()};
+      if (whole.is_inference() || part.is_inference()) return std::nullopt;
+      return std::pair{whole._version(), part._version()};
     }
   };
 
   static bool is_laid_out_as(const Tensor& a, const Tensor& b) {
-    if (a.dtype() != b.dtype() || a.device() != b.device() || a.sizes() != b.sizes()) return false;
+    if (a.sizes() != b.sizes()) return false;
     return a.strides() == b.strides() || (a.is_contiguous() && b.is_contiguous());
+  }
+
+  static Tensor dense_copy(const Tensor& tensor, bool on_host) {
+    at::TensorOptions options = tensor.options();
+    if (on_host) options = options.device(at::kCPU).pinned_memory(tensor.is_cuda());
+    return at::empty_like(tensor, options).copy_(tensor);
+  }
+
+  void add_pieces(std::vector<optim::any_tensor>& to, size_t at) const {
+    for_each_piece(kind_, list_[at], entries_[at].who->pieces,
+                   [&](const optim::any_tensor& one, uint64_t /*first*/) { to.push_back(one); });
   }
 
   void note(const Tensor& tensor) {
@@ -159,7 +192,7 @@ class batch {
     std::vector<optim::any_tensor> written;
     for (size_t at = 0; at < list_.size(); ++at) {
       const auto& ours = entries_[at].who->written_at;
-      if (!ours || ours != entries_[at].versions()) written.push_back(list_[at]);
+      if (!ours || ours != entries_[at].versions()) add_pieces(written, at);
     }
     if (!written.empty()) require(kind_.optimizer->resynchronize(on, written));
   }
@@ -173,12 +206,22 @@ class batch {
     // Zeros, since a step that is skipped writes none of it.
     const Tensor direction = at::zeros_like(one.weights, at::kBFloat16);
     const lp::span<lp::bf16> array = items<lp::bf16>(direction);
-    require(kind_.optimizer->write_direction(on, values, list_[at], control, array));
+    const auto run = [&](auto pass) {
+      for_each_piece(kind_, list_[at], one.who->pieces, [&](const auto& piece, uint64_t first) {
+        require(pass(piece, part_for(piece, first, array)));
+      });
+    };
+    run([&](const optim::any_tensor& piece, lp::span<lp::bf16> to) {
+      return kind_.optimizer->write_direction(on, values, piece, control, to);
+    });
     between(one.whole, direction);
-    require(kind_.optimizer->apply_direction(on, values, list_[at], control, array));
+    run([&](const optim::any_tensor& piece, lp::span<lp::bf16> from) {
+      return kind_.optimizer->apply_direction(on, values, piece, control, from);
+    });
   }
 
   kernels kind_;
+  bool has_fp32_gradients_;
   std::vector<optim::any_tensor> list_;
   std::vector<Tensor> counts_;
   std::vector<entry> entries_;

@@ -8,21 +8,25 @@
 namespace lowprec_torch {
 namespace {
 
-// Weights, state arrays, id and offset.
-using slot = std::tuple<Tensor, std::vector<Tensor>, uint32_t, uint64_t>;
+// Weights, state arrays, id and place in the whole.
+using slot = std::tuple<Tensor, std::vector<Tensor>, uint32_t, std::vector<piece>>;
 
 using named_values = std::map<std::string, double>;
 
 // By optimizer, recipe and the weights' dtype.
 using kernel_table = std::map<std::tuple<std::string, std::string, std::string>, kernels>;
 
-optim::any_tensor tensor_in(const kernels& kind, const slot& one) {
-  const auto& [weights, state, id, offset] = one;
-  optim::any_tensor result = tensor_of(kind, weights, id, offset);
+template <class Use>
+void for_each_piece_in(const kernels& kind, const slot& one, const Use& use) {
+  const auto& [weights, state, id, pieces] = one;
+  optim::any_tensor shard = tensor_of(kind, weights, id, pieces);
   TORCH_CHECK_VALUE(state.size() <= optim::max_state_arrays, "too many state arrays");
-  for (size_t at = 0; at < state.size(); ++at)
-    result.state.arrays[at] = items<std::byte>(state[at]);
-  return result;
+  shard.state.separate = true;
+  for (size_t at = 0; at < state.size(); ++at) shard.state.arrays[at] = items<std::byte>(state[at]);
+  const device_of where(weights);
+  for_each_piece(kind, shard, pieces, [&](const optim::any_tensor& piece, uint64_t first) {
+    require(use(kind.device->launcher(where), piece, first));
+  });
 }
 
 optim::hyperparameters as_list(const named_values& values) {
@@ -52,12 +56,17 @@ std::map<std::string, device_kernels> devices_with() {
   return devices;
 }
 
-std::map<std::string, kernel_table> tables() {
-  static const auto devices =
+const std::map<std::string, device_kernels>& devices() {
+  static const auto all =
       devices_with<family::masters, family::pairs, family::stochastic, family::packed>();
+  return all;
+}
+
+std::map<std::string, kernel_table> tables(bool fp32_gradients) {
   std::map<std::string, kernel_table> all;
-  for (const auto& [name, device] : devices) {
-    for (const auto& optimizer : device.optimizers.optimizers) {
+  for (const auto& [name, device] : devices()) {
+    const optim::catalog& list = fp32_gradients ? device.with_fp32_gradients : device.optimizers;
+    for (const auto& optimizer : list.optimizers) {
       const optim::state_description& state = optimizer->about.state;
       all[name][{state.algorithm, state.recipe, dtype_of(state.weight_type)}] = {&device,
                                                                                  optimizer.get()};
@@ -80,6 +89,13 @@ py::dict entries_of(const kernels& self) {
   for (const optim::state_entry& entry : self.optimizer->about.entries)
     entries[entry.name] = kinds[static_cast<int>(entry.kind)];
   return entries;
+}
+
+py::list entries_starting_as_weights(const kernels& self) {
+  py::list names;
+  for (const optim::state_entry& entry : self.optimizer->about.entries)
+    if (entry.start == optim::state_start::weights) names.append(entry.name);
+  return names;
 }
 
 py::list hyperparameter_names(const kernels& self) {
@@ -106,27 +122,48 @@ void check_overlaps(const std::vector<const batch*>& batches) {
 }
 
 void resynchronize(const kernels& self, const slot& one) {
-  const device_of where(std::get<0>(one));
-  require(self.optimizer->resynchronize(self.device->launcher(where), tensor_in(self, one)));
-}
-
-template <class T>
-optim::fp32_entries<T> entries_in(const std::vector<Tensor>& arrays) {
-  optim::fp32_entries<T> entries;
-  for (size_t at = 1; at < arrays.size(); ++at) entries.arrays.push_back(items<T>(arrays[at]));
-  return entries;
+  for_each_piece_in(self, one, [&](auto on, const optim::any_tensor& piece, uint64_t /*first*/) {
+    return self.optimizer->resynchronize(on, piece);
+  });
 }
 
 // `arrays` are the fp32 weights, and then each entry.
 void transfer(const kernels& self, const slot& one, const std::vector<Tensor>& arrays,
               std::optional<uint64_t> import_seed) {
-  const device_of where(arrays.at(0));
-  const optim::any_launcher on = self.device->launcher(where);
-  const optim::any_tensor held = tensor_in(self, one);
-  const lp::span<float> weights = items<float>(arrays[0]);
-  require(import_seed ? self.optimizer->import_state(on, held, weights,
-                                                     entries_in<const float>(arrays), *import_seed)
-                      : self.optimizer->export_state(on, held, weights, entries_in<float>(arrays)));
+  for (const Tensor& array : arrays)
+    TORCH_CHECK_VALUE(array.numel() == std::get<0>(one).numel(), "an array has the wrong size");
+  for_each_piece_in(self, one, [&](auto on, const optim::any_tensor& piece, uint64_t first) {
+    const auto part = [&](size_t at) {
+      return part_for(piece, first, items<float>(arrays.at(at)));
+    };
+    const auto with_parts = [&](auto entries) {
+      for (size_t at = 1; at < arrays.size(); ++at) entries.arrays.push_back(part(at));
+      return entries;
+    };
+    if (!import_seed)
+      return self.optimizer->export_state(on, piece, part(0),
+                                          with_parts(optim::fp32_entries<float>()));
+    return self.optimizer->import_state(
+        on, piece, part(0), with_parts(optim::fp32_entries<const float>()), *import_seed);
+  });
+}
+
+// Python has checked that the arrays have one 16-bit type, device and layout.
+void add_to_sum(const Tensor& head, const maybe_tensor& tail, const Tensor& gradient, uint32_t id,
+                const std::vector<piece>& pieces, uint64_t seed, uint32_t index) {
+  TORCH_CHECK_VALUE(elements_in(pieces) == static_cast<uint64_t>(head.numel()),
+                    "a gradient's size is not that of its shard");
+  const device_of where(head);
+  const auto add = devices().at(head.is_cuda() ? "cuda" : "cpu").add_to_sum;
+  uint64_t first = 0;
+  const auto run_of = [&](const Tensor& array) { return items<uint16_t>(array).data() + first; };
+  for (const auto& [offset, count, length, distance] : pieces) {
+    for (uint64_t run = 0; run < count; ++run, first += length) {
+      require(
+          add(where, {head.scalar_type() == at::kHalf, run_of(head), tail ? run_of(*tail) : nullptr,
+                      run_of(gradient), length, offset + run * distance, id, seed, index}));
+    }
+  }
 }
 
 // The measures of several devices, each copied to the host.
@@ -141,6 +178,7 @@ void define(py::module_& module) {
   py::class_<kernels>(module, "Kernels")
       .def_property_readonly("layout", layout_of)
       .def_property_readonly("entries", entries_of)
+      .def_property_readonly("starting_as_weights", entries_starting_as_weights)
       .def_property_readonly("hyperparameters", hyperparameter_names)
       .def_property_readonly(
           "is_stochastic", [](const kernels& self) { return self.optimizer->about.is_stochastic; })
@@ -150,7 +188,8 @@ void define(py::module_& module) {
            })
       .def("resynchronize", resynchronize, without_the_lock)
       .def("transfer", transfer, without_the_lock);
-  py::class_<member>(module, "Member").def(py::init<std::vector<py::str>, uint32_t, uint64_t>());
+  py::class_<member>(module, "Member")
+      .def(py::init<std::vector<py::str>, uint32_t, std::vector<piece>, bool>());
   py::class_<batch>(module, "Batch")
       .def(py::init<const kernels&>())
       .def("__len__", &batch::size)
@@ -158,6 +197,7 @@ void define(py::module_& module) {
       .def("measure", &batch::measure, without_the_lock)
       .def("step", step, without_the_lock);
   module.def("check_overlaps", check_overlaps);
+  module.def("add_to_sum", add_to_sum, without_the_lock);
   py::list recipes;
   optim::for_each_recipe([&](const char* name, auto /*tag*/) { recipes.append(name); });
   module.attr("RECIPES") = recipes;

@@ -10,7 +10,7 @@
 #include <lowprec_optim/schedule_free_adamw.hpp>
 #include <lowprec_optim/sgd.hpp>
 
-#include "kernels.hpp"
+#include "sums.hpp"
 
 namespace lowprec_torch {
 
@@ -21,8 +21,9 @@ struct lean : Optimizer {
 };
 
 template <class Launcher, class Recipe>
-void add_optimizers(optim::catalog& to, const char* name) {
+void add_optimizers(device_kernels& device, const char* name) {
   using namespace optim;
+  catalog& to = device.optimizers;
   // A write through `.data` leaves no trace in PyTorch, so a master must look at its copy.
   using held = watching_the_copy<Recipe>;
   add_recipe<Launcher, adamw, held, shared_launches | measured_steps>(to, name);
@@ -32,22 +33,27 @@ void add_optimizers(optim::catalog& to, const char* name) {
   add_recipe<Launcher, muon, held>(to, name);
   add_recipe<Launcher, lean<schedule_free_adamw>, held>(to, name);
   add_recipe<Launcher, lean<sgd>, held>(to, name);
+  if constexpr (!std::is_same_v<typename Recipe::weight_type, float>) {
+    catalog& wide = device.with_fp32_gradients;
+    add_recipe<Launcher, lean<adamw>, held, shared_launches, float>(wide, name);
+    add_recipe<Launcher, lean<sgd>, held, shared_launches, float>(wide, name);
+  }
 }
 
 template <class Launcher, template <class> class Recipe, class... Weights>
-void add_for(optim::catalog& to, const char* name) {
+void add_for(device_kernels& to, const char* name) {
   (add_optimizers<Launcher, Recipe<Weights>>(to, name), ...);
 }
 
 template <class Launcher, family Family>
-void add_family(device_kernels& device) {
+void add_family(device_kernels& to) {
   namespace recipes = optim::recipes;
   using lp::bf16;
   using lp::fp16;
-  optim::catalog& to = device.optimizers;
   if constexpr (Family == family::masters) {
-    device.launcher = [](place where) { return optim::any_launcher(launcher_at<Launcher>(where)); };
-    device.begin = [](place where, const begin_task& task) {
+    to.add_to_sum = add_to_sum<Launcher>;
+    to.launcher = [](place where) { return optim::any_launcher(launcher_at<Launcher>(where)); };
+    to.begin = [](place where, const begin_task& task) {
       return launcher_at<Launcher>(where).run_once(task);
     };
     add_for<Launcher, recipes::master, bf16, fp16>(to, "master");

@@ -38,9 +38,24 @@ struct begin_task {
   }
 };
 
+// A run of a gradient, and of the sum that it is added to. Without a tail the sum is stochastic.
+struct sum_task {
+  bool is_fp16;
+  void* head;
+  void* tail;
+  const void* gradients;
+  uint64_t size;
+  uint64_t offset;
+  uint32_t id;
+  uint64_t seed;
+  uint32_t index;  // Of the micro-batch, from 1: the sum starts as the gradient before it.
+};
+
 // Everything that runs on one kind of device.
 struct device_kernels {
   optim::catalog optimizers;
+  optim::catalog with_fp32_gradients;  // For 16-bit weights.
+  lp::status (*add_to_sum)(place, const sum_task&) = nullptr;
   optim::any_launcher (*launcher)(place) = nullptr;
   lp::status (*begin)(place, const begin_task&) = nullptr;
 };

@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "kernels.hpp"
+#include "pieces.hpp"
 
 #ifdef LOWPREC_TORCH_CUDA
 #include <c10/cuda/CUDAStream.h>
@@ -37,12 +37,13 @@ lp::span<T> items(const Tensor& tensor) {
 // A parameter's weights, to which the caller adds the state's arrays. Python chose the kernels by
 // their type.
 inline optim::any_tensor tensor_of(const kernels& kind, const Tensor& weights, uint32_t id,
-                                   uint64_t offset) {
+                                   const std::vector<piece>& pieces) {
+  TORCH_CHECK_VALUE(
+      !pieces.empty() && elements_in(pieces) == static_cast<uint64_t>(weights.numel()),
+      "a parameter's size is not that of its shard");
   const char* type = kind.optimizer->about.state.weight_type.c_str();
-  optim::any_tensor result{
-      {weights.data_ptr(), static_cast<size_t>(weights.numel()), type}, {}, {}, id, offset};
-  result.state.separate = true;
-  return result;
+  return {
+      {weights.data_ptr(), static_cast<size_t>(weights.numel()), type}, {}, {}, id, pieces[0][0]};
 }
 
 // Makes a tensor's device the current one while it lives, and knows its stream.

@@ -55,6 +55,8 @@ def join(rank, world, folder, work):
     work(folder)
     dist.barrier()
     dist.destroy_process_group()
+    # A thread of gloo's that frees a tensor while Python is shutting down aborts the process.
+    os._exit(0)
 
 
 def spawn(work, world, folder):

@@ -120,7 +120,7 @@ def test_a_wrong_checkpoint_is_refused_and_changes_nothing():
         "shape": saved_by(AdamW(reshaped, lr=5, recipe="split32")),
         "lion": saved_by(Lion(parameters(), recipe="split32")),
         "size": saved_by(AdamW(parameters()[:2], recipe="split32")),
-        "import_adamw_state": saved_by(torch.optim.AdamW(parameters())),
+        "torch.optim.AdamW": saved_by(torch.optim.SGD(parameters(), momentum=0.9)),
     }.items():
         with pytest.raises(ValueError, match=cause):
             optimizer.load_state_dict(state)
@@ -300,7 +300,7 @@ def test_unsupported_input_is_refused_before_anything_changes():
         "float64": lambda: AdamW(parameters(torch.float64)),
         "float16": lambda: AdamW(parameters(torch.float16), recipe="split32"),
         "unknown recipe": lambda: AdamW(parameters(), recipe="mystery"),
-        "strided": lambda: AdamW([torch.ones(2, 4)[:, :2].requires_grad_()]),
+        "complex64": lambda: AdamW(parameters(torch.complex64)),
         "max_grad_norm": lambda: AdamW(parameters(), max_grad_norm=0),
         "nesterov": lambda: SGD(parameters(), nesterov=True),
         "amsgrad": lambda: AdamW([{"params": parameters(), "amsgrad": True}]),

@@ -2,12 +2,16 @@
 
 import torch  # noqa: F401  Loads the libraries that the extension links against.
 
+from ._accumulation import accumulating
 from ._adam_family import Adam, AdEMAMix, ScheduleFreeAdamW
 from ._adamw import AdamW, Descent
+from ._backward import StepInBackward
+from ._casting import cast_model
 from ._muon import Muon
 from ._one_moment import SGD, Lion
 from ._parameter import RECIPES
 from ._quantize import FORMATS, Noise, Quantized, quantize, quantize_both
+from ._summary import ParameterSummary, Summary
 
 __all__ = [
     "FORMATS",
@@ -20,8 +24,13 @@ __all__ = [
     "Lion",
     "Muon",
     "Noise",
+    "ParameterSummary",
     "Quantized",
     "ScheduleFreeAdamW",
+    "StepInBackward",
+    "Summary",
+    "accumulating",
+    "cast_model",
     "quantize",
     "quantize_both",
 ]

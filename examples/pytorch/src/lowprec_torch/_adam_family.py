@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
+from ._parameter import Group, Held
 from ._transfer import PortableOptimizer
 
 
@@ -13,6 +14,8 @@ class Adam(PortableOptimizer):
     """torch.optim.Adam, whose decay is added to the gradient."""
 
     _algorithm = "adam"
+    _torch_names = {"first": "exp_avg", "second": "exp_avg_sq"}
+    _torch_options = ("betas", "eps")
 
     def __init__(
         self,
@@ -26,6 +29,10 @@ class Adam(PortableOptimizer):
     ) -> None:
         defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
         super().__init__(params, defaults, amsgrad=amsgrad, **options)
+
+    def _check_torch_group(self, group: Group) -> None:
+        if group["weight_decay"] != 0 and group.get("decoupled_weight_decay"):
+            raise ValueError("this is the state of AdamW, whose weight_decay is decoupled")
 
 
 class AdEMAMix(PortableOptimizer):
@@ -73,14 +80,23 @@ class ScheduleFreeAdamW(PortableOptimizer):
         if not all(group["train_mode"] for group in self.param_groups):
             raise ValueError("the model has the averaged weights; call optimizer.train() first")
 
+    def _averaged(self, group: Group, held: Held, training_weights: Tensor) -> Tensor:
+        exact = self._as_fp32(held, training_weights)
+        return exact["weights"].lerp_(exact["z"], 1 - 1 / float(group["betas"][0]))
+
+    def _exact_weights(self, group: Group, held: Held) -> Tensor:
+        if group["train_mode"]:
+            return super()._exact_weights(group, held)
+        return self._averaged(group, held, self.state[held.parameter]["training_weights"])
+
     @torch.no_grad()
     def eval(self) -> None:
         """Gives the model the averaged weights, and keeps its own until train()."""
         for p, (group, held) in self._describe(self._has_state).items():
             if group["train_mode"]:
-                exact = self._as_fp32(held)
+                averaged = self._averaged(group, held, p)
                 self.state[p]["training_weights"] = p.detach().clone()
-                p.copy_(exact["weights"].lerp_(exact["z"], 1 - 1 / float(group["betas"][0])))
+                p.copy_(averaged)
         for group in self.param_groups:
             group["train_mode"] = False
 

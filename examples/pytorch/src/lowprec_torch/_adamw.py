@@ -9,10 +9,9 @@ from torch.optim.optimizer import ParamsT
 
 from . import _native
 from ._optimizer import Ranks
-from ._parameter import State
+from ._parameter import Group, State
+from ._plan import Batch
 from ._transfer import PortableOptimizer
-
-_TORCH_NAMES = {"first": "exp_avg", "second": "exp_avg_sq"}
 
 
 class Descent(NamedTuple):
@@ -31,10 +30,14 @@ class AdamW(PortableOptimizer):
     chooses the noise of stochastic rounding, and must be the same on every rank. `max_grad_norm`
     clips all gradients together, after unscaling, and skips a step whose gradients are not finite.
     If other ranks hold other parameters, as under ZeroRedundancyOptimizer, `process_group` is their
-    group. `switches` are torch.optim's.
+    group, and `model` makes each parameter's noise follow its place in the model, so that the
+    number of ranks changes no bit. `offload` keeps the state in host memory, and steps it on the
+    CPU. `switches` are torch.optim's.
     """
 
     _algorithm = "adamw"
+    _torch_names = {"first": "exp_avg", "second": "exp_avg_sq"}
+    _torch_options = ("betas", "eps")
     _metrics: dict[torch.device, Tensor] | None = None
 
     def __init__(
@@ -50,20 +53,30 @@ class AdamW(PortableOptimizer):
         seed: int = 0,
         max_grad_norm: float | None = None,
         process_group: Ranks = None,
+        model: torch.nn.Module | None = None,
+        offload: bool = False,
         **switches: Any,
     ) -> None:
         options = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
-        switches["amsgrad"] = amsgrad
+        switches |= {"amsgrad": amsgrad, "model": model, "offload": offload}
         super().__init__(params, options, recipe, seed, max_grad_norm, process_group, **switches)
 
-    def _metrics_for(self, device: torch.device) -> Tensor | None:
+    def _check_torch_group(self, group: Group) -> None:
+        if group["weight_decay"] != 0 and not group.get("decoupled_weight_decay", True):
+            raise ValueError("this is the state of Adam, whose weight_decay is not decoupled")
+
+    def _metrics_for(self, batch: Batch) -> Tensor | None:
         if self._metrics is None:
             return None
-        zeros = torch.zeros(_native.METRICS_WORDS, dtype=torch.int64, device=device)
-        return self._metrics.setdefault(device, zeros)
+        if batch.kernels is not batch.first.kernels:
+            raise ValueError("measured_step() takes no float32 gradients for 16-bit parameters")
+        zeros = torch.zeros(_native.METRICS_WORDS, dtype=torch.int64, device=batch.device)
+        return self._metrics.setdefault(batch.device, zeros)
 
     def measured_step(self) -> Descent:
         """Takes a step, with the same result, and measures it. It waits for the device."""
+        if self._in_backward:
+            raise ValueError("measured_step() cannot work with step_in_backward()")
         self._metrics = {}
         try:
             self.step()
@@ -74,7 +87,7 @@ class AdamW(PortableOptimizer):
     @torch.no_grad()
     def export_adamw_state(self) -> State:
         """A state dict that torch.optim.AdamW loads, with fp32 moments."""
-        exported = self._exported({"weights": None, **_TORCH_NAMES})
+        exported = self._exported({"weights": None, **self._torch_names})
         for state in exported["state"].values():
             state["step"] = state["step"].float()
         return exported
@@ -87,6 +100,5 @@ class AdamW(PortableOptimizer):
         precision as the recipes hold. If anything is refused, nothing changes.
         """
         for group in self._merged_groups(saved):
-            if group["weight_decay"] != 0 and not group.get("decoupled_weight_decay", True):
-                raise ValueError("this is the state of Adam, whose weight_decay is not decoupled")
-        self._import(saved, weights, _TORCH_NAMES, "torch.optim.AdamW")
+            self._check_torch_group(group)
+        self._import(saved, weights, self._torch_names, "torch.optim.AdamW")

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from . import _native
-from ._parameter import Group, Held, State, local, our_keys, step_count
+from ._parameter import WIDER_FOR_DTENSOR, WIDER_FOR_FSDP1, Group, Held, State, our_keys, step_count
+from ._sharding import is_flattened, local
 
 
 def paired(groups: list[Group], saved: State) -> Iterator[tuple[Tensor, State]]:
@@ -24,7 +25,7 @@ def check_groups(groups: list[Group], saved: State, optimizer: str) -> None:
     for group, saved_group in zip(groups, saved["param_groups"], strict=False):
         version = saved_group.get("state_version")
         if version is None:
-            raise ValueError("this state has no version; for torch's AdamW, use import_adamw_state")
+            raise ValueError("one of the saved groups has no state_version")
         # Every version so far has had the same layout, so none needs migrating.
         if version not in range(1, _native.STATE_VERSION + 1):
             raise ValueError(f"state version {version} is not one that this release can read")
@@ -61,7 +62,7 @@ def check_array(
 def check_state(held: Held, saved: State) -> None:
     if saved.keys() & our_keys(held.algorithm) != {"step", *held.arrays}:
         raise ValueError(f"the state of parameter {held.id} is not that of recipe {held.recipe!r}")
-    step_count(torch.as_tensor(saved["step"]).cpu(), held.parameter)
+    step_count(torch.as_tensor(saved["step"]).cpu(), "cpu")
     for name, (dtype, per_item) in held.arrays.items():
         check_array(saved[name], held.shape_of(per_item), name, held.parameter, held.id)
         array = local(saved[name])
@@ -76,16 +77,17 @@ def restored(held: Held, saved: State, live: State) -> State:
 
     Those that the optimizer has already are not copied.
     """
-    state = {"step": step_count(saved["step"], held.parameter).clone()}
+    state = {"step": step_count(saved["step"], held.device).clone()}
     for name, (dtype, per_item) in held.arrays.items():
         array = saved[name]
-        is_live = array.device == held.parameter.device and array is live.get(name)
+        is_live = array.device == held.device and array is live.get(name)
         state[name] = array if is_live else held.zeros(dtype, per_item).copy_(array)
     return state
 
 
-def make_gatherable(state: State, ours: frozenset[str]) -> None:
-    """Widens sharded int16 arrays until the next step, since no collective takes that type."""
-    for name in state.keys() & ours:
-        if isinstance(state[name], DTensor) and state[name].dtype == torch.int16:
-            state[name] = state[name].to(torch.int32)
+def make_gatherable(parameter: Tensor, state: State, ours: frozenset[str]) -> None:
+    """Widens the sharded arrays that PyTorch could not gather, until the next step."""
+    if isinstance(parameter, DTensor) or is_flattened(parameter):
+        wider = WIDER_FOR_DTENSOR if isinstance(parameter, DTensor) else WIDER_FOR_FSDP1
+        for name in state.keys() & ours - {"step"}:
+            state[name] = state[name].to(wider.get(state[name].dtype, state[name].dtype))

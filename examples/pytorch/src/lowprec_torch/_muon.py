@@ -9,7 +9,8 @@ from torch.distributed.tensor import DTensor
 from torch.optim.optimizer import ParamsT
 
 from ._optimizer import Between
-from ._parameter import Group, sharding
+from ._parameter import Group
+from ._sharding import as_shard_of, held_indices, is_flattened
 from ._transfer import PortableOptimizer
 
 _RATE_RULES = (None, "original", "match_rms_adamw")
@@ -25,6 +26,8 @@ class Muon(PortableOptimizer):
 
     _algorithm = "muon"
     _other_algorithms = ("adamw",)
+    _torch_names = {"first": "momentum_buffer"}
+    _torch_options = ("ns_steps",)
 
     def __init__(
         self,
@@ -49,6 +52,8 @@ class Muon(PortableOptimizer):
         super().__init__(params, defaults, **options)
 
     def _algorithm_of(self, group: Group, parameter: Tensor) -> str:
+        if group["use_muon"] and is_flattened(parameter):
+            raise ValueError("Muon needs matrices, which FSDP1 flattens; use fully_shard")
         return "muon" if group["use_muon"] and parameter.dim() == 2 else "adamw"
 
     def _hyperparameters(self, group: Group, algorithm: str) -> Group:
@@ -72,15 +77,15 @@ class Muon(PortableOptimizer):
 
 def _orthogonalize_shard(group: Group, parameter: Tensor, direction: Tensor) -> None:
     """Every rank gathers the whole matrix and takes the same products, whatever the mesh."""
-    whole, first_row = direction, 0
-    if isinstance(parameter, DTensor) and parameter.numel():
-        layout = (parameter.device_mesh, parameter.placements)
-        shards = DTensor.from_local(
-            direction, *layout, shape=parameter.shape, stride=parameter.stride()
-        )
-        whole, first_row = shards.full_tensor(), sharding(parameter)[0] // parameter.shape[1]
-    with torch.autocast(direction.device.type, enabled=False):
-        direction.copy_(_orthogonalized(whole, group)[first_row : first_row + len(direction)])
+    ours = direction.to(parameter.device)
+    with torch.autocast(ours.device.type, enabled=False):
+        if isinstance(parameter, DTensor) and parameter.numel():
+            shards = as_shard_of(parameter, ours)
+            assert isinstance(shards, DTensor)
+            rows, columns = held_indices(parameter)
+            direction.copy_(_orthogonalized(shards.full_tensor(), group)[rows][:, columns])
+        else:
+            direction.copy_(_orthogonalized(ours, group))
 
 
 def _orthogonalized(matrix: Tensor, group: Group) -> Tensor:

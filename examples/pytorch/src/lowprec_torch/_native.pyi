@@ -3,7 +3,8 @@ from typing import Any, TypeAlias
 
 from torch import Tensor
 
-_Slot: TypeAlias = tuple[Tensor, list[Tensor], int, int]
+_Pieces: TypeAlias = list[tuple[int, int, int, int]]
+_Slot: TypeAlias = tuple[Tensor, list[Tensor], int, _Pieces]
 
 STATE_VERSION: int
 STATISTICS_WORDS: int
@@ -16,6 +17,8 @@ class Kernels:
     @property
     def entries(self) -> dict[str, str]: ...
     @property
+    def starting_as_weights(self) -> list[str]: ...
+    @property
     def hyperparameters(self) -> list[str]: ...
     @property
     def is_stochastic(self) -> bool: ...
@@ -24,7 +27,9 @@ class Kernels:
     def transfer(self, slot: _Slot, arrays: list[Tensor], import_seed: int | None, /) -> None: ...
 
 class Member:
-    def __init__(self, names: Sequence[str], id: int, offset: int, /) -> None: ...
+    def __init__(
+        self, names: Sequence[str], id: int, pieces: _Pieces, on_host: bool, /
+    ) -> None: ...
 
 class Batch:
     def __init__(self, kernels: Kernels, /) -> None: ...
@@ -68,5 +73,15 @@ class MatrixKernels:
 
 def matrix_kernels() -> dict[str, dict[str, MatrixKernels]]: ...
 def check_overlaps(batches: Sequence[Batch], /) -> None: ...
-def kernels() -> dict[str, dict[tuple[str, str, str], Kernels]]: ...
+def add_to_sum(
+    head: Tensor,
+    tail: Tensor | None,
+    gradient: Tensor,
+    id: int,
+    pieces: _Pieces,
+    seed: int,
+    index: int,
+    /,
+) -> None: ...
+def kernels(fp32_gradients: bool, /) -> dict[str, dict[tuple[str, str, str], Kernels]]: ...
 def read_descent(parts: Sequence[Tensor], /) -> tuple[float, float, float, float]: ...

@@ -13,6 +13,8 @@ class SGD(PortableOptimizer):
     """torch.optim.SGD for 16-bit parameters. The keyword arguments are AdamW's."""
 
     _algorithm = "sgd"
+    _torch_names = {"first": "momentum_buffer"}
+    _torch_options = ("momentum", "dampening", "nesterov")
 
     def __init__(
         self,

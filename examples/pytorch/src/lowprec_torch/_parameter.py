@@ -1,4 +1,4 @@
-"""How one parameter is held: its recipe, its state's arrays, and its place in a sharded whole."""
+"""How one parameter is held: its recipe, its kernels, and its state's arrays."""
 
 import math
 from dataclasses import dataclass
@@ -8,22 +8,30 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
-from torch.distributed.tensor import DTensor, Replicate, Shard
+from torch.distributed.tensor import DTensor
 
-from . import _native
+from . import _native, _sharding
+from ._memory import has_memory, is_dense, is_laid_out_as
+from ._sharding import Origin, Piece, local
 
 State = dict[str, Any]
 Group = dict[str, Any]
-Slot = tuple[Tensor, list[Tensor], int, int]
+Slot = tuple[Tensor, list[Tensor], int, list[Piece]]
+#: A parameter, after its position in the optimizer and its group.
+Listed = tuple[int, Group, Tensor]
 
-KERNELS = _native.kernels()
+KERNELS = _native.kernels(False)
+_FP32_GRADIENT_KERNELS = _native.kernels(True)
 RECIPES = tuple(_native.RECIPES)
-_BLOCK = 32
 _WITHOUT_BLOCKS = {
     "split24_fp8": "collage_plus",
     "stochastic_fp8": "stochastic",
     "stochastic_fp4": "stochastic",
 }
+#: No collective takes int16.
+WIDER_FOR_DTENSOR = {torch.int16: torch.int32}
+#: FSDP1 gathers a parameter's arrays as one type, so each remainder takes that of its moments.
+WIDER_FOR_FSDP1 = {torch.int16: torch.float32, torch.uint8: torch.bfloat16}
 
 
 @cache
@@ -34,60 +42,22 @@ def our_keys(algorithm: str) -> frozenset[str]:
     return frozenset(["step", *(name for kind in kinds for name, _, _ in kind.layout)])
 
 
-def positions(groups: list[Group]) -> dict[int, tuple[int, Group, Tensor]]:
+def positions(groups: list[Group]) -> dict[int, Listed]:
     """Each parameter once, by its id(). Its position chooses its noise, on every rank alike."""
     everyone = ((group, p) for group in groups for p in group["params"])
     return {id(p): (position, group, p) for position, (group, p) in enumerate(everyone)}
 
 
-def local(tensor: Tensor) -> Tensor:
-    """This rank's part of a tensor, out of the wrapper that torchao puts round a float8 weight."""
-    if isinstance(tensor, DTensor):
-        return local(tensor._local_tensor)
-    if type(tensor).__name__ == "WeightWithDynamicFloat8CastTensor":
-        return local(vars(tensor)["_tensor"])
-    return tensor
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
-def _has_memory(tensor: Tensor) -> bool:
-    """Whether its elements lie at its address. They do not for a wrapper, or once it is freed."""
-    if torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python) or tensor.is_neg():
-        return False
-    end = (tensor.storage_offset() + tensor.numel()) * tensor.element_size()
-    return tensor.numel() == 0 or tensor.untyped_storage().nbytes() >= end
-
-
-def step_count(value: Any, parameter: Tensor) -> Tensor:
-    """`value` itself, if it is an int64 scalar on the parameter's device."""
+def step_count(value: Any, device: torch.device | str) -> Tensor:
+    """`value` itself, if it is an int64 scalar on the device."""
     count = torch.as_tensor(value)
     if count.numel() != 1 or (count.is_cpu and not (0 <= count < 2**62 and count % 1 == 0)):
         raise ValueError(f"a step count must be a whole number that is not negative: {value}")
-    return count.to(parameter.device, torch.int64)
-
-
-def _is_dense(tensor: Tensor) -> bool:
-    order = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
-    return tensor.is_contiguous() or tensor.permute(order).is_contiguous()
-
-
-def sharding(parameter: Tensor) -> tuple[int, ProcessGroup | None]:
-    """The global index of this rank's first element, and the ranks that hold the others."""
-    if not isinstance(parameter, DTensor):
-        return 0, None
-    split = [at for at, how in enumerate(parameter.placements) if how != Replicate()]
-    if not split:
-        return 0, None
-    how = parameter.placements[split[0]]
-    if len(split) > 1 or type(how) is not Shard or how.dim != 0:
-        raise ValueError(
-            f"only Shard(0) on one mesh dimension is supported: {parameter.placements}"
-        )
-    if not local(parameter).is_contiguous():
-        raise ValueError("a sharded parameter must be contiguous")
-    mesh = parameter.device_mesh
-    rows = math.ceil(parameter.shape[0] / mesh.size(split[0]))
-    first_row = rows * mesh.get_local_rank(split[0])
-    return first_row * math.prod(parameter.shape[1:]), mesh.get_group(split[0])
+    return count.to(device, torch.int64)
 
 
 def check_recipe(recipe: str) -> None:
@@ -99,9 +69,19 @@ def recipe_for(parameter: Tensor, recipe: str) -> str:
     check_recipe(recipe)
     if parameter.dtype == torch.float32:
         return "stochastic_packed" if recipe.endswith("_packed") else "plain"
-    # Any mesh cuts between rows, so rows of whole blocks make the mesh irrelevant.
-    suits_blocks = parameter.is_contiguous() and math.prod(parameter.shape[1:]) % _BLOCK == 0
-    return recipe if suits_blocks else _WITHOUT_BLOCKS.get(recipe, recipe)
+    if recipe in _WITHOUT_BLOCKS and not _sharding.suits_blocks(parameter):
+        return _WITHOUT_BLOCKS[recipe]
+    return recipe
+
+
+def placed_as(parameter: Tensor, gradient: Tensor) -> Tensor:
+    """Tensor parallelism leaves some gradients as partial sums, which this adds up."""
+    if not (isinstance(parameter, DTensor) and isinstance(gradient, DTensor)):
+        if isinstance(parameter, DTensor) or isinstance(gradient, DTensor):
+            raise ValueError("only one of a parameter and its gradient is a DTensor")
+    elif gradient.placements != parameter.placements:
+        return gradient.redistribute(parameter.device_mesh, parameter.placements)
+    return gradient
 
 
 @dataclass
@@ -109,52 +89,71 @@ class Held:
     """A parameter that has been found fit to step."""
 
     parameter: Tensor
-    id: int
+    id: int  # Its position in the optimizer.
+    origin: Origin
     algorithm: str
     asked: str
     recipe: str
+    offloaded: bool
+    device: torch.device  # Of its state, and of its step.
     kernels: _native.Kernels
-    offset: int
-    shard_group: ProcessGroup | None
+    fp32_gradient_kernels: _native.Kernels | None
     arrays: dict[str, tuple[torch.dtype, int]]  # Each one's type, and its elements to an item.
 
     @classmethod
-    def describe(cls, parameter: Tensor, position: int, optimizer: str, recipe: str) -> "Held":
+    def describe(
+        cls,
+        parameter: Tensor,
+        position: int,
+        origin: Origin,
+        algorithm: str,
+        recipe: str,
+        offloaded: bool,
+    ) -> "Held":
         """Raises ValueError, with the cause, for what lowprec cannot step."""
-        device, dtype = parameter.device.type, str(parameter.dtype).removeprefix("torch.")
+        device = torch.device("cpu") if offloaded else parameter.device
+        dtype = dtype_name(parameter.dtype)
         if parameter.layout != torch.strided:
             raise ValueError("sparse parameters are not supported")
-        if device not in KERNELS:
-            raise ValueError(f"this build of lowprec_torch has no kernels for device {device!r}")
+        if device.type not in KERNELS:
+            raise ValueError(
+                f"this build of lowprec_torch has no kernels for device {device.type!r}"
+            )
+        _sharding.check_placements(parameter)
         actual = recipe_for(parameter, recipe)
-        kernels = KERNELS[device].get((optimizer, actual, dtype))
+        kernels = KERNELS[device.type].get((algorithm, actual, dtype))
         if kernels is None:
             raise ValueError(f"recipe {recipe!r} does not take parameters of dtype {dtype}")
-        if not _is_dense(local(parameter)):
-            raise ValueError("a parameter must be dense in memory; this one is a strided view")
+        wide = _FP32_GRADIENT_KERNELS[device.type].get((algorithm, actual, dtype))
         arrays = {name: (getattr(torch, item), per_item) for name, item, per_item in kernels.layout}
-        place = sharding(parameter)
-        return cls(parameter, position, optimizer, recipe, actual, kernels, *place, arrays)
+        names = (algorithm, recipe, actual)
+        return cls(parameter, position, origin, *names, offloaded, device, kernels, wide, arrays)
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """Without noise the place of an element does not matter, and one run is the fastest."""
+        tensor = self.parameter if self.kernels.is_stochastic else local(self.parameter)
+        return _sharding.pieces_of(tensor, self.origin.offset)
+
+    @cached_property
+    def shard_groups(self) -> tuple[ProcessGroup, ...]:
+        return _sharding.shard_groups(self.parameter)
 
     @cached_property
     def member(self) -> _native.Member:
-        return _native.Member(list(self.arrays), self.id, self.offset)
+        return _native.Member(list(self.arrays), self.origin.position, self.pieces, self.offloaded)
 
     @cached_property
     def kind(self) -> tuple[object, ...]:
         """Equal for parameters that one launch can step, and whose norm is summed alike."""
         mesh = id(getattr(self.parameter, "device_mesh", None))
-        return id(self.kernels), self.parameter.get_device(), id(self.shard_group), mesh
+        return id(self.kernels), self.parameter.get_device(), mesh, *map(id, self.shard_groups)
 
-    @cached_property
-    def _placements(self) -> object:
-        return getattr(self.parameter, "placements", None)
-
-    def is_placed_as(self, gradient: Tensor) -> bool:
-        return getattr(gradient, "placements", None) == self._placements
+    def kernels_for(self, gradient_dtype: torch.dtype) -> _native.Kernels:
+        return (gradient_dtype == torch.float32 and self.fp32_gradient_kernels) or self.kernels
 
     def check_memory(self) -> None:
-        if not _has_memory(local(self.parameter)):
+        if not has_memory(local(self.parameter)):
             raise ValueError(
                 f"parameter {self.id} has no memory of its own to step: it is a tensor subclass, "
                 "or its storage was freed"
@@ -167,33 +166,30 @@ class Held:
 
     def zeros(self, dtype: torch.dtype, per_item: int = 1) -> Tensor:
         """An array laid out and sharded as the parameter is."""
-        whole, part, shape = self.parameter, local(self.parameter), self.shape_of(per_item)
+        whole, part = self.parameter, local(self.parameter)
         if per_item == 1:
-            array, stride = torch.zeros_like(part, dtype=dtype), whole.stride()
-        else:
-            array, stride = part.new_zeros(len(part), shape[1], dtype=dtype), (shape[1], 1)
-        if not isinstance(whole, DTensor):
-            return array
-        return DTensor.from_local(
-            array, whole.device_mesh, whole.placements, shape=shape, stride=stride
-        )
+            array = torch.zeros_like(part, dtype=dtype, device=self.device)
+            return _sharding.as_shard_of(whole, array)
+        columns = math.prod(part.shape[1:]) // per_item
+        array = torch.zeros(len(part), columns, dtype=dtype, device=self.device)
+        return _sharding.as_shard_of(whole, array, self.shape_of(per_item))
 
     def new_state(self) -> State:
         """Zero bytes are zero moments in every recipe; the weights need resynchronising."""
         return {name: self.zeros(*shape) for name, shape in self.arrays.items()}
 
     def takes_dtype(self, name: str, dtype: torch.dtype) -> bool:
-        """A checkpoint has int32 for a sharded int16 array, which no collective could gather."""
-        ours = self.arrays[name][0]
-        return dtype == ours or (ours, dtype) == (torch.int16, torch.int32)
+        ours, per_item = self.arrays[name]
+        is_widened = dtype in (WIDER_FOR_DTENSOR.get(ours), WIDER_FOR_FSDP1.get(ours))
+        return dtype == ours or (is_widened and per_item == 1)
 
     def has_state(self, state: State) -> bool:
         """Refuses arrays that were made for another recipe, type, device or memory format."""
         part = local(self.parameter)
         changed = f"parameter {self.id} has changed its"
         ours = state.keys() & our_keys(self.algorithm)
-        if not ours - {"step"} and "exp_avg" in state:
-            raise ValueError(f"parameter {self.id} has torch's state; use import_adamw_state")
+        if not ours - {"step"} and state.keys() & {"exp_avg", "momentum_buffer"}:
+            raise ValueError(f"parameter {self.id} has torch's state; give it to load_state_dict")
         if not ours:
             return False
         if ours != {"step", *self.arrays}:
@@ -202,13 +198,13 @@ class Held:
             array = local(state[name])
             size = array.numel() * per_item
             if not self.takes_dtype(name, array.dtype) or (array.device, size) != (
-                part.device,
+                self.device,
                 part.numel(),
             ):
                 raise ValueError(f"{changed} recipe, dtype, device or size")
-            if not (_same_layout(array, part) if per_item == 1 else array.is_contiguous()):
+            if not (is_laid_out_as(array, part) if per_item == 1 else array.is_contiguous()):
                 raise ValueError(f"{changed} shape or memory format")
-            if not _has_memory(array):
+            if not has_memory(array):
                 raise ValueError(f"{name!r} of parameter {self.id} has no memory of its own")
         return True
 
@@ -216,21 +212,30 @@ class Held:
         """The arrays of a state that has been checked, in the types that the kernels take."""
         return {name: state[name].to(dtype) for name, (dtype, _) in self.arrays.items()}
 
-    def gradient(self) -> Tensor:
-        """This rank's gradient, as a plain tensor in the parameter's memory format."""
-        whole, gradient = self.parameter, self.parameter.grad
-        assert gradient is not None
+    def _dtype_to_read(self, given: torch.dtype) -> torch.dtype:
+        ours = self.parameter.dtype
+        if given == torch.float32 and self.fp32_gradient_kernels:
+            return given
+        # Only these casts keep every gradient's range.
+        is_widened = ours == torch.float32 and given in (torch.bfloat16, torch.float16)
+        if given == ours or is_widened or (given, ours) == (torch.float32, torch.bfloat16):
+            return ours
+        raise ValueError(
+            f"{self.algorithm} takes no {dtype_name(given)} gradient for parameter {self.id}, "
+            f"which is {dtype_name(ours)}"
+        )
+
+    def readable(self, gradient: Tensor) -> Tensor:
+        """This rank's part, as a plain tensor in the parameter's memory format."""
         self.check_memory()
         if gradient.layout != torch.strided:
             raise ValueError("sparse gradients are not supported")
-        if gradient.dtype != whole.dtype:
-            raise ValueError(f"a {whole.dtype} parameter has a gradient of dtype {gradient.dtype}")
-        if getattr(gradient, "placements", None) != getattr(whole, "placements", None):
-            raise ValueError("a gradient's placements differ from its parameter's")
-        part, gradient = local(whole), local(gradient)
+        dtype = self._dtype_to_read(gradient.dtype)
+        part, gradient = local(self.parameter), local(gradient)
         if (gradient.shape, gradient.device) != (part.shape, part.device):
             raise ValueError(f"the gradient of parameter {self.id} has another shape or device")
-        if gradient.stride() == part.stride() and _has_memory(gradient):
+        is_as_wanted = (gradient.stride(), gradient.dtype) == (part.stride(), dtype)
+        if is_as_wanted and is_dense(gradient) and has_memory(gradient):
             return gradient
         if (
             type(gradient) is Tensor
@@ -238,15 +243,15 @@ class Held:
             and not gradient.untyped_storage().nbytes()
         ):
             raise ValueError(f"the gradient of parameter {self.id} has been freed")
-        return torch.empty_strided(
-            part.shape, part.stride(), dtype=part.dtype, device=part.device
-        ).copy_(gradient)
+        return torch.empty_like(part, dtype=dtype).copy_(gradient)
 
-    def slot(self, state: State) -> Slot:
+    def within_reach(self, weights: Tensor) -> Tensor:
+        """This rank's part of the weights, or a copy of it that the kernels can read."""
+        part = local(weights)
+        if is_dense(part) and not self.offloaded:
+            return part
+        return torch.empty_like(part, device=self.device).copy_(part)
+
+    def slot(self, weights: Tensor, state: State) -> Slot:
         arrays = [local(state[name]) for name in self.arrays]
-        return local(self.parameter), arrays, self.id, self.offset
-
-
-def _same_layout(a: Tensor, b: Tensor) -> bool:
-    strides = zip(a.shape, a.stride(), b.stride(), strict=False)
-    return a.shape == b.shape and (a.numel() == 0 or all(n == 1 or x == y for n, x, y in strides))
+        return weights, arrays, self.origin.position, self.pieces

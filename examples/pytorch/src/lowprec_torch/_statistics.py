@@ -50,13 +50,15 @@ def measure(
     found_inf: Tensor | None,
 ) -> Tensor:
     """Over each parameter's mesh, and then over `group`, whose ranks share `found_inf` too."""
-    totals: dict[tuple[torch.device, ProcessGroup | None, bool], Tensor] = {}
+    totals: dict[tuple[torch.device, tuple[ProcessGroup, ...], bool], Tensor] = {}
     for batch in batches:
         differs = group is not None and _differs_across(batch.first.parameter, group)
-        key = (batch.device, batch.first.shard_group, differs)
+        key = (batch.first.parameter.device, batch.first.shard_groups, differs)
         batch.native.measure(totals.setdefault(key, no_statistics(batch.device)))
-    for (_, shards, _), total in totals.items():
-        if shards is not None:
+    # Collectives run where the parameters are, even if their state is on the host.
+    totals = {key: total.to(key[0]) for key, total in totals.items()}
+    for (_, shard_groups, _), total in totals.items():
+        for shards in shard_groups:
             _all_reduce(total, shards)
     parts = [total for (_, _, differs), total in totals.items() if not differs]
     if group is not None:

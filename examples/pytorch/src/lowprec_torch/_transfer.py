@@ -1,14 +1,16 @@
 """Any optimizer's weights and state as plain fp32, and back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from . import _checkpoint, _options
 from ._optimizer import FusedOptimizer
-from ._parameter import Group, Held, State, local, step_count
+from ._parameter import Group, Held, State, step_count
+from ._sharding import local
 
 # A group's keys that say how the state is held, or how torch computes, and not what is computed.
 _OUR_KEYS = ("recipe", "seed", "algorithm", "state_version")
@@ -18,17 +20,51 @@ _THEIR_KEYS = ("params", "foreach", "fused", "capturable", "differentiable")
 class PortableOptimizer(FusedOptimizer):
     """`renamed` arguments give an entry of the state another key than its own name."""
 
-    def _as_fp32(self, held: Held) -> dict[str, Tensor]:
-        """The weights, and each entry of the state."""
+    # If torch.optim has this algorithm: its keys for the entries, and options that its groups have.
+    _torch_names: ClassVar[dict[str, str]] = {}
+    _torch_options: ClassVar[tuple[str, ...]] = ()
+
+    def _check_torch_group(self, group: Group) -> None:
+        """Refuses a group of torch.optim's that has this algorithm's options but is another's."""
+
+    def _as_fp32(self, held: Held, weights: Tensor | None = None) -> dict[str, Tensor]:
+        """The weights, and each entry of the state. `weights` stand in for the parameter."""
         state = self.state[held.parameter]
         held.check_memory()
         held.has_state(state)
         # On a copy: the model's weights may be about to be loaded, and reading must lose nothing.
         state = {name: array.clone() for name, array in held.working_arrays(state).items()}
-        held.kernels.resynchronize(held.slot(state))
+        slot = held.slot(held.within_reach(held.parameter if weights is None else weights), state)
+        held.kernels.resynchronize(slot)
         arrays = {name: held.zeros(torch.float32) for name in ("weights", *held.kernels.entries)}
-        held.kernels.transfer(held.slot(state), [*map(local, arrays.values())], None)
+        held.kernels.transfer(slot, [*map(local, arrays.values())], None)
         return arrays
+
+    def _exact_weights(self, group: Group, held: Held) -> Tensor:
+        """What the model has, with all the precision that the recipe holds."""
+        return self._as_fp32(held)["weights"]
+
+    @torch.no_grad()
+    def fp32_state_dict(self, model: torch.nn.Module) -> State:
+        """The model's state dict in float32, with all the precision that the recipes hold."""
+        entries, stepped = model.state_dict(keep_vars=True), self._describe(self._has_state)
+        tensors = dict.fromkeys(value for value in entries.values() if isinstance(value, Tensor))
+        if stepped and not any(p in tensors for p in stepped):
+            raise ValueError(
+                "the model's state dict has none of the optimizer's parameters: it is another "
+                "model, or FSDP1 has gathered copies"
+            )
+        exact = {
+            t: self._exact_weights(*stepped[t]) if t in stepped else _widened(t) for t in tensors
+        }
+        entries.update({k: exact[v] for k, v in entries.items() if isinstance(v, Tensor)})
+        return entries
+
+    @torch.no_grad()
+    def _set_weights(self, exact: Mapping[Tensor, Tensor]) -> None:
+        weights = [exact.get(p, p) for group in self.param_groups for p in group["params"]]
+        groups = [{"params": group["params"]} for group in self.param_groups]
+        self._import({"state": {}, "param_groups": groups}, weights, {}, self._algorithm)
 
     @torch.no_grad()
     def fp32_weights(self) -> list[Tensor]:
@@ -36,9 +72,7 @@ class PortableOptimizer(FusedOptimizer):
         self._check_ready()
         stepped = self._describe(self._has_state)
         return [
-            self._as_fp32(stepped[p][1])["weights"]
-            if p in stepped
-            else p.to(torch.float32, copy=True)
+            self._exact_weights(*stepped[p]) if p in stepped else p.to(torch.float32, copy=True)
             for group in self.param_groups
             for p in group["params"]
         ]
@@ -85,9 +119,55 @@ class PortableOptimizer(FusedOptimizer):
             for group, theirs in zip(self.param_groups, saved["param_groups"], strict=False)
         ]
 
+    def _prepare_load(self, saved: State) -> tuple[State, Callable[[], None]]:
+        theirs = saved["param_groups"]
+        if any("state_version" in group for group in theirs):
+            return super()._prepare_load(saved)
+        if any("algorithm" in group for group in theirs):
+            raise ValueError("this is what export_state() gives; pass it to import_state()")
+        whose = f"torch.optim.{type(self).__name__}"
+        if not self._torch_names:
+            raise ValueError(f"this is not the state of lowprec_torch.{type(self).__name__}")
+        if not all(option in group for group in theirs for option in self._torch_options):
+            raise ValueError(f"this is not the state of {whose}")
+        groups = self._merged_groups(saved)
+        for group in groups:
+            self._check_torch_group(group)
+        names = {*self._torch_names.values()}
+        states = {key: saved["state"].get(key) or {} for g in theirs for key in g["params"]}
+        # A momentum buffer comes without a count, and only the first step differs from the rest.
+        counted = {
+            key: {"step": 1} | state if names == {"momentum_buffer"} else state
+            for key, state in states.items()
+            if any(state.get(name) is not None for name in ("step", *names))
+        }
+        commit = self._prepare_import(
+            saved | {"state": counted}, None, self._torch_names, whose, keeps_weights=True
+        )
+        others = {k: _checkpoint.others_only(s, self._keys | names) for k, s in states.items()}
+        kept = {k: s for k, s in (saved["state"] | others).items() if k not in states or s}
+        groups = [g | {"params": old["params"]} for g, old in zip(groups, theirs, strict=True)]
+        return saved | {"state": kept, "param_groups": groups}, commit
+
     def _import(
         self, saved: State, weights: Sequence[Tensor] | None, renamed: Mapping[str, str], whose: str
     ) -> None:
+        commit = self._prepare_import(saved, weights, renamed, whose)
+        for group, merged in zip(self.param_groups, self._merged_groups(saved), strict=True):
+            group.update(merged)
+        commit()
+        self._follow_groups()
+
+    def _prepare_import(
+        self,
+        saved: State,
+        weights: Sequence[Tensor] | None,
+        renamed: Mapping[str, str],
+        whose: str,
+        keeps_weights: bool = False,
+    ) -> Callable[[], None]:
+        """Checks everything, and returns what writes it. `keeps_weights` is for the bits of the
+        weights that the state holds now."""
         self._check_ready()
         pairs = dict(_checkpoint.paired(self.param_groups, saved))
         groups = self._merged_groups(saved)
@@ -111,24 +191,41 @@ class PortableOptimizer(FusedOptimizer):
         for position, (p, exact) in enumerate(zip(everyone, weights or [], strict=False)):
             _checkpoint.check_array(exact, p.shape, "weights", p, position)
 
-        for group, merged in zip(self.param_groups, groups, strict=True):
-            group.update(merged)
-        for p, exact in zip(everyone, weights or [], strict=False):
-            if p not in trained:
-                p.copy_(exact)
-        self.resynchronize()
-        # One parameter at a time, so that only one has its fp32 arrays, or two states, at once.
-        for p in everyone:
-            if self._has_state(p):
-                self.state[p] = _checkpoint.others_only(self.state[p], self._keys)
-            if p in trained:
-                group, held = trained[p]
-                self.state[p].update(_imported(held, *theirs[p], _options.seed_of(group)))
+        stepped = self._describe(lambda p: keeps_weights and self._has_state(p))
+        for p, (_, held) in stepped.items():
+            held.check_memory()
+            held.has_state(self.state[p])
+            theirs.setdefault(p, (0, [p, *(None for _ in held.kernels.entries)]))
+        live = {p: self.state[p] for p in stepped}
+
+        def commit() -> None:
+            for p, exact in zip(everyone, weights or [], strict=False):
+                if p not in trained:
+                    p.copy_(exact)
+            self.resynchronize()
+            # One parameter at a time, so that only one has its fp32 arrays, or two states, at once.
+            for p in dict.fromkeys(everyone):
+                others = _checkpoint.others_only(self.state.get(p) or {}, self._keys)
+                if p in live:
+                    self.state[p] = live.pop(p)
+                    theirs[p][1][0] = self._as_fp32(stepped[p][1])["weights"]
+                if self._has_state(p):
+                    self.state[p] = others
+                if p in theirs:
+                    group, held = trained.get(p) or stepped[p]
+                    self.state[p].update(_imported(held, *theirs.pop(p), _options.seed_of(group)))
+
+        return commit
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return tensor.detach().to(torch.float32 if is_narrow else tensor.dtype, copy=True)
 
 
 def _check_import(held: Held, theirs: State, kinds: dict[str, str]) -> None:
     held.check_memory()
-    step_count(torch.as_tensor(theirs.get("step", 0)).cpu(), held.parameter)
+    step_count(torch.as_tensor(theirs.get("step", 0)).cpu(), "cpu")
     for key in kinds.keys() & theirs.keys():
         _checkpoint.check_array(theirs[key], held.parameter.shape, key, held.parameter, held.id)
         if kinds[key] == "square" and (local(theirs[key]) < 0).any():
@@ -139,10 +236,15 @@ def _imported(held: Held, steps: object, values: list[Tensor | None], seed: int)
     """Sets the parameter from the first of the values, and returns its state."""
     p = held.parameter
     arrays = [local(held.zeros(torch.float32)) for _ in values]
-    for array, value in zip(arrays, values, strict=True):
+    for array, value, name in zip(arrays, values, ("weights", *held.kernels.entries), strict=True):
         if value is not None:
             array.copy_(local(value))
-    state = {"step": step_count(steps, p).clone()} | held.new_state()
-    held.kernels.transfer(held.slot(state), arrays, seed)
+        elif name in held.kernels.starting_as_weights:
+            array.copy_(arrays[0])
+    state = {"step": step_count(steps, held.device).clone()} | held.new_state()
+    weights = held.within_reach(p)
+    held.kernels.transfer(held.slot(weights, state), arrays, seed)
+    if weights is not local(p):
+        local(p).copy_(weights)
     torch.autograd.graph.increment_version([p, local(p)])
     return state

@@ -29,14 +29,14 @@ class Advice:
         self._identities: set[int] = set()
         self._has_twin = False
 
-    def _give(self, kind: str, message: str) -> None:
+    def give(self, kind: str, message: str) -> None:
         if kind not in self._given:
             warnings.warn(f"lowprec: {message}", stacklevel=4)
             self._given.add(kind)
 
     def check_groups(self, groups: list[Group], max_grad_norm: float | None) -> None:
         if any(group.get("max_grad_norm", max_grad_norm) != max_grad_norm for group in groups):
-            self._give(
+            self.give(
                 "group",
                 "max_grad_norm in a parameter group is ignored; pass it to the optimizer, which "
                 "clips all gradients together",
@@ -59,7 +59,7 @@ class Advice:
                 if in_fp32 >= without_blocks
                 else "are not in contiguous rows of a multiple of 32, and so get 16-bit moments;"
             )
-            self._give(
+            self.give(
                 "fallback",
                 f"the recipe does not apply to {in_fp32 + without_blocks:,} of {total:,} weights, "
                 f"which {cause} use recipe='stochastic_packed', which takes any parameter",
@@ -70,7 +70,7 @@ class Advice:
         if not (dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1):
             return
         if any(not isinstance(held.parameter, DTensor) for held in stepped):
-            self._give(
+            self.give(
                 "norm",
                 "max_grad_norm sees this rank's gradients only. If other ranks hold other "
                 "parameters, as under ZeroRedundancyOptimizer or FSDP1, pass their group as "
@@ -84,7 +84,7 @@ class Advice:
             return
         self._shapes = [held.parameter.shape for _, held in fresh]
         self._identities = {id(held.parameter) for _, held in fresh}
-        keys = [(seed, held.id) for seed, held in fresh if held.kernels.is_stochastic]
+        keys = [(seed, held.origin.position) for seed, held in fresh if held.kernels.is_stochastic]
         others = {self._noise_users.get(key) for key in keys}
         self._noise_users.update(dict.fromkeys(keys, self))
         for other in others:
@@ -94,7 +94,7 @@ class Advice:
             self._has_twin = len(self._shapes) > 1 and other._shapes == self._shapes
             self._given |= other._given & {"noise"}
             if other._has_twin or not self._has_twin:
-                self._give(
+                self.give(
                     "noise",
                     "several optimizers round with the same noise, so their parameters round "
                     "alike; give each optimizer its own seed, such as seed=its position",

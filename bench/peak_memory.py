@@ -1,0 +1,58 @@
+"""The most memory that PyTorch holds while a model of 100 million parameters trains on the CPU."""
+
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from itertools import accumulate
+from typing import Any
+
+import torch
+from measurements import table
+from torch.profiler import ProfilerActivity, profile
+
+WIDTH, LAYERS = 2048, 24
+LARGEST = WIDTH * WIDTH
+PARAMETERS = LAYERS * LARGEST
+
+Maker = Callable[[Iterator[torch.nn.Parameter]], Any]
+
+
+def peak_bytes(make: Maker, dtype: torch.dtype) -> int:
+    """Of three steps on one example, from the allocator's own events."""
+    with (
+        torch.backends.mkldnn.flags(enabled=False),  # Its products may take a workspace.
+        profile(activities=[ProfilerActivity.CPU], profile_memory=True) as trace,
+    ):
+        layers = (torch.nn.Linear(WIDTH, WIDTH, bias=False, dtype=dtype) for _ in range(LAYERS))
+        model = torch.nn.Sequential(*layers)
+        optimizer = make(model.parameters())
+        for _ in range(3):
+            model(torch.ones(1, WIDTH, dtype=dtype)).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    events = [e for e in trace.profiler.kineto_results.events() if e.name() == "[memory]"]
+    return int(max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns()))))
+
+
+def report() -> list[str]:
+    def packed(params: Iterator[torch.nn.Parameter]) -> Any:
+        return import_module("lowprec_torch").AdamW(params, recipe="stochastic_packed")
+
+    def in_backward(params: Iterator[torch.nn.Parameter]) -> Any:
+        optimizer = packed(params)
+        optimizer.step_in_backward()
+        return optimizer
+
+    peaks = {
+        "PyTorch, fused fp32": peak_bytes(
+            lambda p: torch.optim.AdamW(p, fused=True), torch.float32
+        ),
+        "`stochastic_packed`": peak_bytes(packed, torch.bfloat16),
+        "`stochastic_packed`, stepped in backward": peak_bytes(in_backward, torch.bfloat16),
+        "Target: 4 bytes each, and the largest gradient": 4 * PARAMETERS + 2 * LARGEST,
+    }
+    rows = [[name, f"{n / 1e6:.1f}", f"{n / PARAMETERS:.2f}"] for name, n in peaks.items()]
+    return table([f"AdamW on {PARAMETERS:,} parameters", "Peak MB", "Bytes a parameter"], rows)
+
+
+if __name__ == "__main__":
+    print("\n".join(report()))

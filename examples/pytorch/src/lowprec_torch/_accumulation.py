@@ -1,0 +1,121 @@
+"""Sums of 16-bit gradients that do not lose the later micro-batches."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.distributed.tensor import DTensor
+
+from . import _native, _options
+from ._memory import is_dense, is_laid_out_as
+from ._parameter import KERNELS, placed_as
+from ._sharding import Piece, is_flattened, local, pieces_of
+
+_ODD_MULTIPLIER = 0x9E3779B97F4A7C15  # Gives each step its own seed.
+
+
+class _Sum:
+    """One parameter's hooks. Autograd would add to its gradient in 16 bits, so that is taken away
+    just before a new one arrives, and put back just after."""
+
+    def __init__(self, parameter: Tensor, position: int, seed: int | None) -> None:
+        self._parameter, self._position, self._seed = parameter, position, seed
+        self._head: Tensor | None = None
+        self._tail: Tensor | None = None
+        self._pieces: list[Piece] = []
+        self._added = 0
+
+    def take(self, *_: object) -> None:
+        if self._parameter.grad is not None:
+            self._head, self._parameter.grad = self._parameter.grad, None
+        elif self._head is None:
+            self._tail = None
+
+    def put_back(self) -> None:
+        if self._head is not None:
+            self._parameter.grad, self._head = self._head, None
+
+    def __call__(self, parameter: Tensor) -> None:
+        gradient, parameter.grad = parameter.grad, None
+        if self._head is None:
+            self._head = gradient
+        elif gradient is not None:
+            with torch.no_grad():
+                self._add(self._head, placed_as(self._head, gradient))
+        # DDP's hook comes next, and must see the sum. FSDP2 would add to it without warning.
+        if not isinstance(parameter, DTensor):
+            self.put_back()
+
+    def _add(self, head: Tensor, gradient: Tensor) -> None:
+        if torch.sparse_coo in (head.layout, gradient.layout):
+            raise ValueError("sparse gradients are not supported")
+        if head.dtype not in (torch.bfloat16, torch.float16):
+            head.add_(gradient)
+            return
+        part, gradient = local(head), local(gradient)
+        total = part if is_dense(part) else part.contiguous()
+        if not is_laid_out_as(gradient, total):
+            gradient = torch.empty_like(total).copy_(gradient)
+        if self._seed is None and self._tail is None:
+            self._tail = torch.zeros_like(total)
+        self._added += 1
+        self._pieces = self._pieces or pieces_of(total if self._seed is None else head)
+        address = (self._position, self._pieces, self._seed or 0, self._added)
+        _native.add_to_sum(total, self._tail, gradient, *address)
+        if total is not part:
+            part.copy_(total)
+
+
+def is_accumulating(parameter: Tensor) -> bool:
+    hooks = (parameter._post_accumulate_grad_hooks or {}).values()
+    return any(isinstance(hook, _Sum) for hook in hooks)
+
+
+@contextmanager
+def accumulating(
+    params: Iterable[Tensor],
+    kind: Literal["compensated", "stochastic"] = "compensated",
+    *,
+    step: int | None = None,
+    seed: int = 0,
+) -> Iterator[None]:
+    """Sums the gradients of one step's backward passes, and leaves each sum in its `.grad`.
+
+    A compensated sum keeps its rounding errors, in 2 more bytes a parameter until the block ends.
+    A stochastic sum takes no more memory and is right on average. It needs the number of the
+    `step`, which chooses its noise together with `seed`.
+    """
+    if kind not in ("compensated", "stochastic"):
+        raise ValueError(f"unknown kind of sum {kind!r}; choose from compensated, stochastic")
+    noise = None
+    if kind == "stochastic":
+        if step is None:
+            raise ValueError("a stochastic sum needs step=, or every step would round alike")
+        noise = (_options.seed_of({"seed": seed}) + operator.index(step) * _ODD_MULTIPLIER) % 2**64
+    everyone = dict.fromkeys(params)
+    if not everyone:
+        raise ValueError("accumulating() got no parameters; was their iterator used already?")
+    with ExitStack() as hooks:
+        for position, p in enumerate(everyone):
+            if not p.requires_grad:
+                continue
+            if is_flattened(p):
+                raise ValueError("accumulating() cannot work with FSDP1; use fully_shard")
+            if p.device.type not in KERNELS:
+                raise ValueError(f"this build has no kernels for device {p.device.type!r}")
+            if is_accumulating(p):
+                raise ValueError(f"parameter {position} is in accumulating() already")
+            total = _Sum(p, position, noise)
+            hooks.callback(total.put_back)
+            hooks.enter_context(p.register_post_accumulate_grad_hook(total))
+            if isinstance(p, DTensor):
+                total.take()
+            else:
+                # The parameter holds this node only weakly.
+                node = torch.autograd.graph.get_gradient_edge(p).node
+                hooks.callback(lambda _: None, node)
+                hooks.enter_context(node.register_prehook(total.take))
+        yield

@@ -1,0 +1,133 @@
+"""Stepping each parameter as its gradient arrives."""
+
+import gc
+import weakref
+from collections import Counter
+from typing import TYPE_CHECKING, TypeVar
+
+import torch
+from torch import Tensor
+from torch.amp.grad_scaler import GradScaler
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.hooks import RemovableHandle
+
+from . import _memory
+from ._accumulation import is_accumulating
+from ._parameter import positions
+from ._sharding import is_flattened, local
+
+if TYPE_CHECKING:
+    from ._optimizer import FusedOptimizer
+
+_Kind = TypeVar("_Kind")
+SCALER_REFUSAL = (
+    "step_in_backward() cannot work with a GradScaler, which must see every gradient before any "
+    "weight changes; train in bfloat16 without one"
+)
+
+
+def _all_of(kind: type[_Kind]) -> list[_Kind]:
+    """DDP and GradScaler leave no mark on the parameters or the optimizer that they work with."""
+    return [one for one in gc.get_objects() if issubclass(type(one), kind)]
+
+
+def _scalers_in_use() -> set[GradScaler]:
+    return {one for one in _all_of(GradScaler) if vars(one).get("_scale") is not None}
+
+
+class StepInBackward:
+    """What step_in_backward() returns. It is each parameter's hook."""
+
+    def __init__(self, optimizer: "FusedOptimizer") -> None:
+        self._optimizer = optimizer
+        self._hooks: dict[Tensor, RemovableHandle] = {}
+        self._last_pass: dict[Tensor, int] = {}
+        self._steps: Counter[Tensor] = Counter()  # Since the last step().
+        self._has_begun = False
+        self._listed = positions(optimizer.param_groups)
+        self._check_optimizer()
+        self._check_replicas()
+        self._others_scalers = weakref.WeakSet(_scalers_in_use())
+
+    def remove(self) -> None:
+        """Goes back to ordinary steps."""
+        for hook in self._hooks.values():
+            hook.remove()
+        self._hooks.clear()
+        if self._optimizer._in_backward is self:
+            self._optimizer._in_backward = None
+
+    def follow_groups(self) -> None:
+        """Hooks the parameters that have been added or unfrozen, or refuses and hooks none."""
+        listed = positions(self._optimizer.param_groups)
+        trained = {p: (at, group) for at, group, p in listed.values() if p.requires_grad}
+        new = [p for p in trained if p not in self._hooks]
+        for p in new:
+            at, group = trained[p]
+            self._optimizer._held(group, p, at).check_memory()
+            if is_flattened(p):
+                raise ValueError("step_in_backward() cannot work with FSDP1; use fully_shard")
+            hooks = (p._post_accumulate_grad_hooks or {}).values()
+            if any(isinstance(hook, StepInBackward) for hook in hooks):
+                raise ValueError(
+                    f"another optimizer steps parameter {at} in backward; call remove() on what "
+                    "its step_in_backward() returned"
+                )
+        if new:
+            _memory.check_apart((at, local(p)) for p, (at, _) in trained.items())
+        self._listed = listed
+        for p in [p for p in self._hooks if id(p) not in listed]:
+            self._hooks.pop(p).remove()
+        self._hooks |= {p: p.register_post_accumulate_grad_hook(self) for p in new}
+
+    def _check_optimizer(self) -> None:
+        if self._optimizer.max_grad_norm is not None:
+            raise ValueError(
+                "step_in_backward() cannot work with max_grad_norm: the global norm needs every "
+                "gradient before any weight changes"
+            )
+        if self._optimizer._has_met_scaler:
+            raise ValueError(SCALER_REFUSAL)
+
+    def _check_replicas(self) -> None:
+        for wrapper in _all_of(DistributedDataParallel):
+            if any(id(p) in self._listed for p in vars(wrapper).get("_module_parameters", ())):
+                raise ValueError(
+                    "step_in_backward() cannot work with DistributedDataParallel (DDP), which "
+                    "averages a gradient only after it would be stepped; use fully_shard"
+                )
+
+    def __call__(self, parameter: Tensor) -> None:
+        if parameter.grad is None or is_accumulating(parameter):
+            return
+        self._check_optimizer()
+        if not self._has_begun:
+            self._check_replicas()
+            if _scalers_in_use() - set(self._others_scalers):
+                raise ValueError(SCALER_REFUSAL)
+            self._has_begun = True
+        listed = self._listed[id(parameter)]
+        # A pass that runs inside another begins later, and so has a higher number.
+        this_pass = torch._C._current_graph_task_id()
+        if 0 <= this_pass <= self._last_pass.get(parameter, -1):
+            raise ValueError(
+                f"parameter {listed[0]} got a second gradient in one backward pass, after "
+                "step_in_backward() had stepped it; checkpoint with use_reentrant=False"
+            )
+        with torch.no_grad():
+            self._optimizer._step([(listed, parameter.grad)])
+        parameter.grad = None
+        self._last_pass[parameter] = this_pass
+        self._steps[parameter] += 1
+
+    def before_step(self) -> None:
+        repeated = max(self._steps.values(), default=0) > 1
+        self._steps.clear()
+        if repeated:
+            self._optimizer._advice.give(
+                "backward",
+                "under step_in_backward() each backward pass is a step, and several ran before "
+                "this step(); run all micro-batches but the last inside accumulating(), and "
+                "checkpoint with use_reentrant=False",
+            )
+        self.follow_groups()

@@ -1,0 +1,149 @@
+"""Where this rank's elements lie in a whole parameter, which is what chooses their noise."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.distributed import ProcessGroup
+from torch.distributed.tensor import DTensor, Shard
+from torch.distributed.tensor.placement_types import _StridedShard
+
+#: Equal runs at a fixed distance: the first one's offset, their count, their length, that distance.
+Piece = tuple[int, int, int, int]
+_BLOCK = 32
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A parameter's position in its model, and the offset of a flat shard in its whole."""
+
+    position: int
+    offset: int = 0
+
+
+def local(tensor: Tensor) -> Tensor:
+    """This rank's part of a tensor, out of the wrapper that torchao puts round a float8 weight."""
+    if isinstance(tensor, DTensor):
+        return local(tensor._local_tensor)
+    if type(tensor).__name__ == "WeightWithDynamicFloat8CastTensor":
+        return local(vars(tensor)["_tensor"])
+    return tensor
+
+
+def as_shard_of(whole: Tensor, part: Tensor, shape: torch.Size | None = None) -> Tensor:
+    """`part` on its own device, sharded as `whole` is. Another `shape` is that of a matrix."""
+    if not isinstance(whole, DTensor):
+        return part
+    stride = whole.stride() if shape is None else (shape[1], 1)
+    shape = whole.shape if shape is None else shape
+    layout = (whole.device_mesh, whole.placements)
+    return DTensor.from_local(part, *layout, shape=shape, stride=stride).to(part.device)
+
+
+def is_flattened(parameter: Tensor) -> bool:
+    """Whether FSDP1 holds it in a flat buffer, or it is such a buffer."""
+    return hasattr(parameter, "_fsdp_flattened") or hasattr(parameter, "_is_flat_param")
+
+
+def _cuts(tensor: Tensor) -> list[tuple[int, int, int]]:
+    """For each mesh dimension that shards it: that, the tensor's dimension, and into how many
+    blocks that is split before each block is shared out."""
+    if not isinstance(tensor, DTensor):
+        return []
+    cuts = []
+    for at, how in enumerate(tensor.placements):
+        if isinstance(how, Shard | _StridedShard):
+            cuts.append((at, how.dim % tensor.dim(), getattr(how, "split_factor", 1)))
+        elif not (how.is_replicate() or how.is_partial()):
+            raise ValueError(f"the placement {how} is not supported")
+    return cuts
+
+
+def shard_groups(parameter: Tensor) -> tuple[ProcessGroup, ...]:
+    """The ranks that hold its other elements, along each dimension of its mesh."""
+    if not isinstance(parameter, DTensor):
+        return ()
+    return tuple(parameter.device_mesh.get_group(at) for at, _, _ in _cuts(parameter))
+
+
+def check_placements(parameter: Tensor) -> None:
+    if any(how.is_partial() for how in getattr(parameter, "placements", ())):
+        raise ValueError("a parameter cannot be Partial: no rank would hold its values")
+    if _cuts(parameter) and not local(parameter).is_contiguous():
+        raise ValueError("a sharded parameter must be contiguous")
+
+
+def suits_blocks(parameter: Tensor) -> bool:
+    """Whether each rank holds whole blocks, whose scales can then be sharded as it is."""
+    if not parameter.is_contiguous():
+        return False
+    multiple = _BLOCK
+    for at, dimension, blocks in _cuts(parameter):
+        if dimension > 0:
+            assert isinstance(parameter, DTensor)
+            if parameter.dim() != 2:
+                return False
+            multiple *= parameter.device_mesh.size(at) * blocks
+    return math.prod(parameter.shape[1:]) % multiple == 0
+
+
+def _chunk(indices: Tensor, count: int, at: int) -> Tensor:
+    size = -(-len(indices) // count)
+    return indices[at * size : (at + 1) * size]
+
+
+def held_indices(tensor: DTensor) -> list[Tensor]:
+    """Along each dimension, the indices that this rank holds."""
+    mesh = tensor.device_mesh
+    indices = [torch.arange(size, device="cpu") for size in tensor.shape]
+    for at, dimension, blocks in _cuts(tensor):
+        split = (_chunk(indices[dimension], blocks, block) for block in range(blocks))
+        ours = [_chunk(block, mesh.size(at), mesh.get_local_rank(at)) for block in split]
+        indices[dimension] = torch.cat(ours)
+    if [*map(len, indices)] != [*local(tensor).shape]:
+        raise ValueError(f"this rank's shard has not the shape that {tensor.placements} gives")
+    return indices
+
+
+def pieces_of(tensor: Tensor, offset: int = 0) -> list[Piece]:
+    """This rank's elements, in order. `offset` is that of a plain tensor."""
+    size = local(tensor).numel()
+    if not (size and _cuts(tensor)):
+        return [(offset, 1, size, size)]
+    assert isinstance(tensor, DTensor)
+    indices, shape = held_indices(tensor), tensor.shape
+    last = max((at for at, held in enumerate(indices) if len(held) < shape[at]), default=0)
+    inner = math.prod(shape[last + 1 :])
+    lines = torch.zeros(1, dtype=torch.int64, device="cpu")
+    for held, length in zip(indices[:last], shape, strict=False):
+        lines = (lines[:, None] * length + held).flatten()
+    breaks = (indices[last].diff() != 1).nonzero().flatten() + 1
+    runs = [(int(run[0]), len(run)) for run in indices[last].tensor_split(breaks)]
+    pieces: list[Piece] = []
+    for line in lines.tolist():
+        for first, count in runs:
+            _add_run(pieces, (line * shape[last] + first) * inner, count * inner)
+    return pieces
+
+
+def _add_run(pieces: list[Piece], start: int, length: int) -> None:
+    if pieces:
+        offset, count, its_length, distance = pieces[-1]
+        if its_length == length and (count == 1 or start == offset + count * distance):
+            pieces[-1] = (offset, count + 1, length, (start - offset) // count)
+            return
+    pieces.append((start, 1, length, length))
+
+
+def origins_in(model: torch.nn.Module) -> dict[Tensor, Origin]:
+    """FSDP1 shards into plain tensors, and keeps their offsets to itself."""
+    offsets: dict[Tensor, int] = {}
+    for module in model.modules():
+        flat = getattr(vars(module).get("_handle"), "flat_param", None)
+        if flat is None or not module._handle.uses_sharded_strategy:  # type: ignore[union-attr]
+            continue
+        offsets[flat] = flat._sharded_size.numel() * module._handle.rank  # type: ignore
+        for parameter, info in zip(flat._params or (), flat._shard_param_infos, strict=False):
+            offsets[parameter] = info.intra_param_start_idx or 0
+    return {p: Origin(at, offsets.get(p, 0)) for at, p in enumerate(model.parameters())}
