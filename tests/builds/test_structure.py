@@ -43,10 +43,12 @@ def test_excerpts_are_cut_from_compiled_files(root):
     """A block follows `<!-- FILE: NAME -->`, and is what stands between two `[NAME]` in FILE."""
     checked = 0
     for page in [root / "README.md", *(root / "docs").glob("*.md")]:
-        blocks = re.findall(r"(?:<!-- (\S+): (\S+) -->\n)?```cpp\n(.*?)```", page.read_text(), re.S)
-        for file, name, block in blocks:
+        pattern = r"(?:<!-- (\S+): (\S+) -->\n)?```(cpp|python)\n(.*?)```"
+        for file, name, language, block in re.findall(pattern, page.read_text(), re.S):
+            if language == "python" and not file:
+                continue
             assert file, f"{page} has C++ from no file"
-            excerpt = re.split(rf" *// \[{name}\]\n", (root / file).read_text())[1]
+            excerpt = re.split(rf" *(?://|#) \[{name}\]\n", (root / file).read_text())[1]
             assert block.strip() == textwrap.dedent(excerpt).strip(), f"{page}: {name}"
             checked += 1
     assert checked > 0
