@@ -10,7 +10,7 @@
 
 #include "../examples/kernels/swiglu.hpp"
 #include "data.hpp"
-#include "matrices.hpp"
+#include "matrix_work.hpp"
 #include "stream.hpp"
 
 #ifdef LOWPREC_BENCH_CUDA_HEADERS

@@ -3,7 +3,7 @@
 #include <lowprec_optim/quantized_step.hpp>
 
 #include "gpu_work.cuh"
-#include "matrices.hpp"
+#include "matrix_work.hpp"
 
 namespace bench {
 namespace {
