@@ -26,13 +26,13 @@ PRODUCTS = {
 }
 # PyTorch's name for each format, and the first and last compute capability that has its product.
 _SCALING = {
-    "mxfp8": (F.ScalingType.BlockWise1x32, (10, 0), (12, 9)),
-    "mxfp4": (F.ScalingType.BlockWise1x32, (10, 0), (10, 9)),
-    "nvfp4": (F.ScalingType.BlockWise1x16, (10, 0), (12, 9)),
-    "nvfp4_16x16": (F.ScalingType.BlockWise1x16, (10, 0), (12, 9)),
-    "fp8_rowwise": (F.ScalingType.RowWise, (8, 9), (12, 9)),
-    "fp8_1x128": (F.ScalingType.BlockWise1x128, (9, 0), (9, 0)),
-    "fp8_128x128": (F.ScalingType.BlockWise128x128, (9, 0), (9, 0)),
+    "mxfp8": ("BlockWise1x32", (10, 0), (12, 9)),
+    "mxfp4": ("BlockWise1x32", (10, 0), (10, 9)),
+    "nvfp4": ("BlockWise1x16", (10, 0), (12, 9)),
+    "nvfp4_16x16": ("BlockWise1x16", (10, 0), (12, 9)),
+    "fp8_rowwise": ("RowWise", (8, 9), (12, 9)),
+    "fp8_1x128": ("BlockWise1x128", (9, 0), (9, 0)),
+    "fp8_128x128": ("BlockWise128x128", (9, 0), (9, 0)),
 }
 
 
@@ -40,7 +40,7 @@ def scaled_product(a: Quantized, b: Quantized) -> Tensor:
     """`a @ b.T` in bfloat16, by PyTorch's scaled product."""
 
     def operand(q: Quantized, scales: Tensor) -> tuple[list[Tensor], list[Any], list[Any]]:
-        kind = _SCALING[q.format][0]
+        kind = getattr(F.ScalingType, _SCALING[q.format][0])
         flat = F.SwizzleType.NO_SWIZZLE
         swizzle = flat if scales.dtype == torch.float32 else F.SwizzleType.SWIZZLE_32_4_4
         if q.tensor_scale is None:
@@ -59,7 +59,8 @@ def product(a: Quantized, b: Quantized) -> Tensor:
     """`a @ b.T`: on the tensor cores if the GPU has that product, and otherwise in float32."""
     _, first, last = _SCALING[a.format]
     device = a.elements.device
-    if device.type == "cuda" and first <= torch.cuda.get_device_capability(device) <= last:
+    could_have_it = device.type == "cuda" and hasattr(F, "scaled_mm")
+    if could_have_it and first <= torch.cuda.get_device_capability(device) <= last:
         return scaled_product(a, b)
     with torch.autocast(device.type, enabled=False):
         return a.dequantize() @ b.dequantize().T

@@ -168,6 +168,7 @@ MATRICES = ((96, 64), (32, 128), (64, 64))
 @pytest.mark.parametrize(
     "options", [{}, {"nesterov": False, "adjust_lr_fn": "match_rms_adamw", "ns_steps": 3}]
 )
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="this PyTorch has no Muon")
 def test_muon_moves_as_torchs(recipe, allowed, options):
     ours = Muon(parameters(shapes=MATRICES), lr=0.02, weight_decay=0, recipe=recipe, **options)
     theirs = torch.optim.Muon(

@@ -1,6 +1,7 @@
 """DDP and FSDP2, with real processes over gloo on the loopback interface."""
 
 import copy
+import datetime
 import functools
 import os
 import warnings
@@ -49,9 +50,25 @@ def train(model, optimizer, seeds):
         optimizer.zero_grad()
 
 
+def let_fsdp2_run_on_a_cpu():
+    """In PyTorch 2.6 a CPU's stream has no events, and gloo sums what it is asked to average."""
+    torch.cpu.Stream.record_event = torch.cpu.Stream.wait_event = lambda *_: None
+    scatter_sums = dist.reduce_scatter_tensor
+
+    def scatter(output, input, op=None, group=None):
+        scatter_sums(output, input, group=group)
+        if op is not None and op == dist.ReduceOp.AVG:
+            output /= group.size()
+
+    dist.reduce_scatter_tensor = scatter
+
+
 def join(rank, world, folder, work):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    dist.init_process_group("gloo", f"file://{folder}/store{world}", rank=rank, world_size=world)
+    if not hasattr(torch.cpu.Stream, "record_event"):
+        let_fsdp2_run_on_a_cpu()
+    place = {"rank": rank, "world_size": world, "timeout": datetime.timedelta(minutes=3)}
+    dist.init_process_group("gloo", f"file://{folder}/store{world}", **place)
     work(folder)
     dist.barrier()
     dist.destroy_process_group()

@@ -74,6 +74,7 @@ def test_a_schedule_that_rounds_below_zero_ends_as_in_torch(rate):
 
 
 def test_torchaos_float8_weight_steps_beside_a_plain_one():
+    pytest.importorskip("torchao")
     from torchao.float8.fsdp_utils import WeightWithDynamicFloat8CastTensor as Wrapper
 
     plain, inner = parameters(shapes=[(4, 32), (4, 32)])

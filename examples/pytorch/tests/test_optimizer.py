@@ -137,8 +137,14 @@ def test_state_moves_to_and_from_torch():
     back = torch.optim.AdamW([w.requires_grad_() for w in ours.fp32_weights()])
     back.load_state_dict(ours.export_adamw_state())
     assert_near(train(back, [4]), train(theirs, [3, 4]))
+
+
+def test_adams_state_is_not_imported_as_adamws():
+    theirs = torch.optim.Adam(parameters(), weight_decay=0.1)
+    if "decoupled_weight_decay" not in theirs.defaults:
+        pytest.skip("this PyTorch's state does not say how its decay is applied")
     with pytest.raises(ValueError, match="decoupled"):
-        ours.import_adamw_state(torch.optim.Adam(parameters(), weight_decay=0.1).state_dict())
+        AdamW(parameters()).import_adamw_state(theirs.state_dict())
 
 
 def test_reading_the_state_changes_none_of_it():

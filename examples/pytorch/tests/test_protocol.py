@@ -62,6 +62,8 @@ SCHEDULES = {
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_it_follows_torch_under_a_schedule(case, schedule):
+    if torch.__version__ < "2.11" and torch.as_tensor(case[1].get("lr", 0)).dim() == 1:
+        pytest.skip("this PyTorch's schedulers take no rate that has a dimension")
     runs = []
     for module in (lowprec_torch, torch.optim):
         name, options = case

@@ -8,18 +8,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 from lowprec_torch import FORMATS, Noise, quantize, quantize_both
-from torchao.float8.config import ScalingGranularity
-from torchao.float8.float8_utils import tensor_to_scale, to_fp8_saturated
-from torchao.prototype.blockwise_fp8_training import kernels as blockwise
-from torchao.prototype.mx_formats.config import ScaleCalculationMode
-from torchao.prototype.mx_formats.mx_tensor import to_mx
-from torchao.prototype.mx_formats.nvfp4_tensor import nvfp4_quantize, per_tensor_amax_to_scale
-from torchao.prototype.mx_formats.utils import to_blocked
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import scaled_linear  # noqa: E402
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+RECENT = pytest.mark.skipif(not hasattr(F, "scaled_mm"), reason="this PyTorch is too old for it")
 DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
 E4M3 = torch.float8_e4m3fn
 
@@ -47,6 +41,13 @@ def same(a, b):
 
 def by_torchao(x, name):
     """Elements, scales row by row, and any tensor scale. torchao takes only whole blocks."""
+    from torchao.float8.config import ScalingGranularity
+    from torchao.float8.float8_utils import tensor_to_scale, to_fp8_saturated
+    from torchao.prototype.blockwise_fp8_training import kernels as blockwise
+    from torchao.prototype.mx_formats.config import ScaleCalculationMode
+    from torchao.prototype.mx_formats.mx_tensor import to_mx
+    from torchao.prototype.mx_formats.nvfp4_tensor import nvfp4_quantize, per_tensor_amax_to_scale
+
     if name.startswith("mx"):
         element = E4M3 if name == "mxfp8" else torch.float4_e2m1fn_x2
         scales, elements = to_mx(padded(x, 1, 32), element, 32, ScaleCalculationMode.RCEIL)
@@ -67,7 +68,10 @@ def by_torchao(x, name):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", [name for name in FORMATS if name != "nvfp4_16x16"])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@RECENT
 def test_the_bytes_are_torchaos(device, name, dtype):
+    from torchao.prototype.mx_formats.utils import to_blocked
+
     for shape in [(256, 512), (130, 96), (1, 1), (77, 1301), (300, 48)]:
         x = matrix(*shape, dtype)
         both = quantize_both(x.to(device), name)
@@ -171,6 +175,7 @@ def test_the_layer_follows_a_linear_one(device, products):
 
 
 @pytest.mark.parametrize("products", scaled_linear.PRODUCTS)
+@RECENT
 def test_pytorch_accepts_the_operands_shapes(products):
     """Tensors without memory go through the checks of PyTorch's scaled product."""
 

@@ -246,7 +246,8 @@ def under_fsdp2_and_ddp(_folder):
         return gathered(optimizer.fp32_weights())
 
     wanted = run(Model(), "plain")
-    for how in ("plain", "in backward", "compiled"):
+    # PyTorch 2.6 cannot trace FSDP2's parameters.
+    for how in ("plain", "in backward", *["compiled"] * (torch.__version__ >= "2.7")):
         assert_same(run(sharded()[0], how), wanted)
     assert_same(run(DistributedDataParallel(Model()), "plain"), wanted)
 

@@ -8,11 +8,14 @@ from torch import Tensor
 
 from . import _native
 
-_FP4, _FP8 = torch.float4_e2m1fn_x2, torch.float8_e4m3fn
+_FP8 = torch.float8_e4m3fn
+# The earliest releases of PyTorch that the package takes lack these two, and get their bytes.
+_FP4 = getattr(torch, "float4_e2m1fn_x2", torch.uint8)
+_E8M0 = getattr(torch, "float8_e8m0fnu", torch.uint8)
 # Of the elements, and of the scales.
 _DTYPES = {
-    "mxfp8": (_FP8, torch.float8_e8m0fnu),
-    "mxfp4": (_FP4, torch.float8_e8m0fnu),
+    "mxfp8": (_FP8, _E8M0),
+    "mxfp4": (_FP4, _E8M0),
     "nvfp4": (_FP4, _FP8),
     "nvfp4_16x16": (_FP4, _FP8),
     "fp8_rowwise": (_FP8, torch.float32),

@@ -70,7 +70,8 @@ def shard_groups(parameter: Tensor) -> tuple[ProcessGroup, ...]:
 def check_placements(parameter: Tensor) -> None:
     if any(how.is_partial() for how in getattr(parameter, "placements", ())):
         raise ValueError("a parameter cannot be Partial: no rank would hold its values")
-    if _cuts(parameter) and not local(parameter).is_contiguous():
+    # An uneven shard may be a view with gaps, which is stepped through a contiguous copy.
+    if _cuts(parameter) and not torch.empty_like(local(parameter), device="meta").is_contiguous():
         raise ValueError("a sharded parameter must be contiguous")
 
 
