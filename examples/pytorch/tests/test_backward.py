@@ -109,9 +109,11 @@ def test_what_cannot_work_is_refused_by_name_and_nothing_changes():
 
     model, optimizer = started()
     before = everything(optimizer)
+    earlier = SGD(model.parameters())
     optimizer.step_in_backward()
-    with pytest.raises(ValueError, match="another optimizer"):
-        SGD(model.parameters()).step_in_backward()
+    for second in (earlier.step_in_backward, earlier.step, lambda: SGD(model.parameters())):
+        with pytest.raises(ValueError, match="another optimizer"):
+            second()
     scaler = torch.amp.GradScaler("cpu")
     with pytest.raises(ValueError, match="GradScaler"):
         scaler.scale(model(0)).backward()

@@ -1,6 +1,7 @@
 """Tensor parallelism, FSDP1 and ZeRO, with real processes. Each must give the bits of one rank."""
 
 import copy
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -236,7 +237,10 @@ def under_fsdp2_and_ddp(_folder):
         elif how == "compiled":
             step = torch.compile(step, fullgraph=True, backend="aot_eager")
         for number in range(3):
-            with accumulating(model.parameters(), "stochastic", step=number):
+            with torch.no_grad():
+                model(0)  # Leaves FSDP2's root gathered.
+            alone = getattr(model, "no_sync", nullcontext)
+            with accumulating(model.parameters(), "stochastic", step=number), alone():
                 for seed in range(1, 9):
                     (model(seed) * 13).backward()
             model(number).backward()
@@ -251,11 +255,24 @@ def under_fsdp2_and_ddp(_folder):
         assert_same(run(sharded()[0], how), wanted)
     assert_same(run(DistributedDataParallel(Model()), "plain"), wanted)
 
+    runs = []
+    for model in (Model(), sharded()[0]):
+        optimizer = AdamW(model.parameters(), lr=0.01)
+        with accumulating(model.parameters()):
+            train(model, optimizer, range(3))
+        runs.append(gathered(optimizer.fp32_weights()))
+    assert_same(*runs)
+
+    replica = DistributedDataParallel(Model())
+    with accumulating(replica.parameters()), pytest.warns(UserWarning, match="no_sync"):
+        for seed in range(2):
+            replica(seed).backward()
+
     model = Model()
-    optimizer = AdamW(model.parameters())
+    optimizer, second = AdamW(model.parameters()), AdamW(model.parameters())
     optimizer.step_in_backward()
     replica = DistributedDataParallel(model)
-    for refused in (lambda: replica(0).backward(), AdamW(model.parameters()).step_in_backward):
+    for refused in (lambda: replica(0).backward(), second.step_in_backward):
         with pytest.raises(ValueError, match="DDP"):
             refused()
     assert not optimizer.state

@@ -47,6 +47,8 @@ def test_a_run_that_began_with_torch_goes_on(name, options):
     [
         (AdamW, partial(torch.optim.AdamW, amsgrad=True), "amsgrad"),
         (AdamW, torch.optim.Adamax, "not the state of torch.optim.AdamW"),
+        (AdamW, torch.optim.RAdam, "not the state of torch.optim.AdamW"),
+        (Adam, torch.optim.NAdam, "not the state of torch.optim.Adam"),
         (AdamW, partial(torch.optim.Adam, weight_decay=0.1), "not decoupled"),
         (Adam, torch.optim.AdamW, "is decoupled"),
         (SGD, partial(torch.optim.RMSprop, momentum=0.5), "not the state of torch.optim.SGD"),
@@ -66,6 +68,12 @@ def test_another_algorithms_state_is_refused(kind, theirs, cause):
         ours.load_state_dict(ours.export_state())
     assert_same(everything(ours), before)
     assert ours.param_groups[0]["lr"] != 0.5
+
+
+def test_adam_leaves_decoupled_decay_to_adamw():
+    Adam(parameters(), decoupled_weight_decay=False)
+    with pytest.raises(ValueError, match="use lowprec_torch.AdamW"):
+        Adam(parameters(), decoupled_weight_decay=True)
 
 
 def with_a_buffer():

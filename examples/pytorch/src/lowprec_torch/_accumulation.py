@@ -1,6 +1,8 @@
 """Sums of 16-bit gradients that do not lose the later micro-batches."""
 
 import operator
+import warnings
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Literal
@@ -8,11 +10,12 @@ from typing import Literal
 import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from . import _native, _options
 from ._memory import is_dense, is_laid_out_as
 from ._parameter import KERNELS, placed_as
-from ._sharding import Piece, is_flattened, local, pieces_of
+from ._sharding import Piece, is_flattened, local, pieces_of, trained_for
 
 _ODD_MULTIPLIER = 0x9E3779B97F4A7C15  # Gives each step its own seed.
 
@@ -27,12 +30,25 @@ class _Sum:
         self._tail: Tensor | None = None
         self._pieces: list[Piece] = []
         self._added = 0
+        self._left: tuple[weakref.ref[Tensor], int] | None = None  # The sum, and its version.
 
     def take(self, *_: object) -> None:
         if self._parameter.grad is not None:
             self._head, self._parameter.grad = self._parameter.grad, None
-        elif self._head is None:
-            self._tail = None
+            if self._left and not self._is_as_left(self._head):
+                self._start_from(self._head)
+
+    def _is_as_left(self, head: Tensor) -> bool:
+        return self._left is not None and self._left[0]() is head and self._left[1] == head._version
+
+    def _start_from(self, head: Tensor) -> None:
+        self._tail = None
+        if head.element_size() == 2 and local(head).any():
+            warnings.warn(
+                "lowprec: a gradient was rewritten between micro-batches, which rounds its sum "
+                "again; under DDP, run all but the last inside no_sync()",
+                stacklevel=1,
+            )
 
     def put_back(self) -> None:
         if self._head is not None:
@@ -41,10 +57,12 @@ class _Sum:
     def __call__(self, parameter: Tensor) -> None:
         gradient, parameter.grad = parameter.grad, None
         if self._head is None:
-            self._head = gradient
+            self._head, self._tail = gradient, None
         elif gradient is not None:
             with torch.no_grad():
                 self._add(self._head, placed_as(self._head, gradient))
+        if self._head is not None:
+            self._left = weakref.ref(self._head), self._head._version
         # DDP's hook comes next, and must see the sum. FSDP2 would add to it without warning.
         if not isinstance(parameter, DTensor):
             self.put_back()
@@ -95,9 +113,18 @@ def accumulating(
         if step is None:
             raise ValueError("a stochastic sum needs step=, or every step would round alike")
         noise = (_options.seed_of({"seed": seed}) + operator.index(step) * _ODD_MULTIPLIER) % 2**64
-    everyone = dict.fromkeys(params)
+    given = [params] if isinstance(params, Tensor) else list(params)
+    if not all(isinstance(p, Tensor) for p in given):
+        raise TypeError("accumulating() takes tensors, such as those of model.parameters()")
+    everyone = dict.fromkeys(trained_for(given))
     if not everyone:
         raise ValueError("accumulating() got no parameters; was their iterator used already?")
+    hidden: list[_Sum] = []
+
+    def show_sums(*_: object) -> None:
+        for total in hidden:
+            total.put_back()
+
     with ExitStack() as hooks:
         for position, p in enumerate(everyone):
             if not p.requires_grad:
@@ -113,9 +140,12 @@ def accumulating(
             hooks.enter_context(p.register_post_accumulate_grad_hook(total))
             if isinstance(p, DTensor):
                 total.take()
+                hidden.append(total)
             else:
                 # The parameter holds this node only weakly.
                 node = torch.autograd.graph.get_gradient_edge(p).node
                 hooks.callback(lambda _: None, node)
                 hooks.enter_context(node.register_prehook(total.take))
+        if hidden:
+            hooks.enter_context(register_optimizer_step_pre_hook(show_sums))
         yield

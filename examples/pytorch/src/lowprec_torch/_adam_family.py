@@ -15,7 +15,7 @@ class Adam(PortableOptimizer):
 
     _algorithm = "adam"
     _torch_names = {"first": "exp_avg", "second": "exp_avg_sq"}
-    _torch_options = ("betas", "eps")
+    _torch_options = ("betas", "eps", "amsgrad")
 
     def __init__(
         self,
@@ -25,8 +25,12 @@ class Adam(PortableOptimizer):
         eps: float = 1e-8,
         weight_decay: float = 0,
         amsgrad: bool = False,
+        *,
+        decoupled_weight_decay: bool = False,
         **options: Any,
     ) -> None:
+        if decoupled_weight_decay:
+            raise ValueError("for decoupled_weight_decay, use lowprec_torch.AdamW")
         defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
         super().__init__(params, defaults, amsgrad=amsgrad, **options)
 

@@ -37,7 +37,7 @@ class AdamW(PortableOptimizer):
 
     _algorithm = "adamw"
     _torch_names = {"first": "exp_avg", "second": "exp_avg_sq"}
-    _torch_options = ("betas", "eps")
+    _torch_options = ("betas", "eps", "amsgrad")
     _metrics: dict[torch.device, Tensor] | None = None
 
     def __init__(

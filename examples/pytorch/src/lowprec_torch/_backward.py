@@ -3,6 +3,7 @@
 import gc
 import weakref
 from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeVar
 
 import torch
@@ -35,6 +36,16 @@ def _scalers_in_use() -> set[GradScaler]:
     return {one for one in _all_of(GradScaler) if vars(one).get("_scale") is not None}
 
 
+def check_not_hooked(parameters: Iterable[Tensor]) -> None:
+    for p in parameters:
+        hooks = (p._post_accumulate_grad_hooks or {}).values()
+        if any(isinstance(hook, StepInBackward) for hook in hooks):
+            raise ValueError(
+                "another optimizer steps one of these parameters in backward; call remove() on "
+                "what its step_in_backward() returned"
+            )
+
+
 class StepInBackward:
     """What step_in_backward() returns. It is each parameter's hook."""
 
@@ -62,17 +73,12 @@ class StepInBackward:
         listed = positions(self._optimizer.param_groups)
         trained = {p: (at, group) for at, group, p in listed.values() if p.requires_grad}
         new = [p for p in trained if p not in self._hooks]
+        check_not_hooked(new)
         for p in new:
             at, group = trained[p]
             self._optimizer._held(group, p, at).check_memory()
             if is_flattened(p):
                 raise ValueError("step_in_backward() cannot work with FSDP1; use fully_shard")
-            hooks = (p._post_accumulate_grad_hooks or {}).values()
-            if any(isinstance(hook, StepInBackward) for hook in hooks):
-                raise ValueError(
-                    f"another optimizer steps parameter {at} in backward; call remove() on what "
-                    "its step_in_backward() returned"
-                )
         if new:
             _memory.check_apart((at, local(p)) for p, (at, _) in trained.items())
         self._listed = listed
@@ -112,7 +118,8 @@ class StepInBackward:
         if 0 <= this_pass <= self._last_pass.get(parameter, -1):
             raise ValueError(
                 f"parameter {listed[0]} got a second gradient in one backward pass, after "
-                "step_in_backward() had stepped it; checkpoint with use_reentrant=False"
+                "step_in_backward() had stepped it; checkpoint with use_reentrant=False, and "
+                "under FSDP2 synchronise every pass"
             )
         with torch.no_grad():
             self._optimizer._step([(listed, parameter.grad)])

@@ -11,7 +11,7 @@ from torch.distributed import ProcessGroup
 from torch.optim.optimizer import ParamsT
 
 from . import _checkpoint, _native, _options, _statistics
-from ._backward import SCALER_REFUSAL, StepInBackward
+from ._backward import SCALER_REFUSAL, StepInBackward, check_not_hooked
 from ._compiled import Operands
 from ._parameter import KERNELS, Group, Held, Listed, State, our_keys, positions
 from ._plan import Batch, Plan
@@ -139,6 +139,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         super().add_param_group(param_group)
         try:
             self._values(param_group)
+            check_not_hooked(param_group["params"])
             param_group["seed"] = _options.seed_of(param_group)
             for parameter in param_group["params"]:
                 if parameter.requires_grad and not parameter.is_meta:
@@ -236,6 +237,8 @@ class FusedOptimizer(torch.optim.Optimizer):
         everyone = positions(self.param_groups).values()
         if len(self._known) > len(everyone):
             self._known.clear()
+        if not (self._known or self._in_backward):
+            check_not_hooked(parameter for _, _, parameter in everyone)
         self._step((listed, listed[2].grad) for listed in everyone)
         if self._in_backward:
             for _, _, parameter in everyone:

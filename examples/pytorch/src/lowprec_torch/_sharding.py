@@ -1,5 +1,6 @@
 """Where this rank's elements lie in a whole parameter, which is what chooses their noise."""
 
+import gc
 import math
 from dataclasses import dataclass
 
@@ -8,10 +9,12 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 from torch.distributed.tensor import DTensor, Shard
 from torch.distributed.tensor.placement_types import _StridedShard
+from torch.utils.weak import WeakTensorKeyDictionary
 
 #: Equal runs at a fixed distance: the first one's offset, their count, their length, that distance.
 Piece = tuple[int, int, int, int]
 _BLOCK = 32
+_shards_of_copies = WeakTensorKeyDictionary()  # None for a parameter that is no copy.
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,19 @@ def as_shard_of(whole: Tensor, part: Tensor, shape: torch.Size | None = None) ->
 def is_flattened(parameter: Tensor) -> bool:
     """Whether FSDP1 holds it in a flat buffer, or it is such a buffer."""
     return hasattr(parameter, "_fsdp_flattened") or hasattr(parameter, "_is_flat_param")
+
+
+def trained_for(parameters: list[Tensor]) -> list[Tensor]:
+    """After a pass with no backward, FSDP2 leaves gathered copies in its root module. Each is
+    replaced here by its shard, which only FSDP2's own objects know."""
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return parameters
+    if new := [p for p in parameters if p not in _shards_of_copies]:
+        holders = [vars(one) for one in gc.get_objects() if type(one).__name__ == "FSDPParam"]
+        shards = {id(one.get("_unsharded_param")): one.get("sharded_param") for one in holders}
+        for p in new:
+            _shards_of_copies[p] = shards.get(id(p))
+    return [p if _shards_of_copies[p] is None else _shards_of_copies[p] for p in parameters]
 
 
 def _cuts(tensor: Tensor) -> list[tuple[int, int, int]]:
