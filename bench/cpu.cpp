@@ -55,12 +55,13 @@ void stream(benchmark::State& timer, lp::cpu cpu, size_t size) {
     stream_on_cpu(arrays, run.gradients, cpu.threads);
 }
 
-template <class To, class... Options>
+template <class To, class... Noise>
 void cast(benchmark::State& timer, lp::cpu cpu, size_t size) {
   const auto from = values<float>(size, cast_scale);
   array<To> to(size);
+  [[maybe_unused]] static uint32_t step = 0;
   for ([[maybe_unused]] const auto iteration : timer)
-    require(lp::convert(cpu, from, to, Options{}...));
+    require(lp::convert(cpu, from, to, Noise{0, ++step}...));
 }
 
 template <bool Quantized>
