@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
-#include <lowprec/launch/cpu_loops.hpp>
+#include <lowprec/launch/cpu.hpp>
 #include <nlohmann/json.hpp>
 #include <sstream>
 

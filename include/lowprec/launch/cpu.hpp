@@ -3,8 +3,8 @@
 #pragma once
 
 #include <lowprec/diagnostics.hpp>
-#include <lowprec/launch/cpu_matrix.hpp>
-#include <lowprec/launch/float_environment.hpp>
+#include <lowprec/launch/cpu/float_environment.hpp>
+#include <lowprec/launch/cpu/matrix.hpp>
 
 #if LOWPREC_DETAIL_OPENMP
 #include <omp.h>

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 #include <lowprec/diagnostics.hpp>
-#include <lowprec/launch/gpu_matrix.cuh>
+#include <lowprec/launch/gpu/matrix.cuh>
 #include <lowprec/span.hpp>
 
 namespace lowprec {

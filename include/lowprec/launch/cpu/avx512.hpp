@@ -1,0 +1,243 @@
+/// \file
+/// The AVX-512 back end; see avx2.hpp for the conventions. It needs the F, BW, DQ and VL sets, and
+/// leaves the bf16 conversion instruction alone, because that flushes subnormals.
+#pragma once
+
+#include <lowprec/launch/cpu/avx2.hpp>
+
+#if LOWPREC_DETAIL_X86
+
+#define LOWPREC_DETAIL_AVX512 \
+  __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")))
+
+// GCC 12 warns about the undefined vectors inside its own unmasked intrinsics.
+#if !LOWPREC_DETAIL_CLANG
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+namespace lowprec::detail::backends {
+
+struct avx512 {
+  static constexpr int width = 16;
+  static constexpr int tile = 32;
+
+  static bool supported() {
+    return avx2::supported() && __builtin_cpu_supports("avx512f") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl");
+  }
+
+  LOWPREC_DETAIL_AVX512 static __m512i get(const void* lanes, int at) {
+    return _mm512_loadu_si512(from_lane(lanes, at));
+  }
+
+  LOWPREC_DETAIL_AVX512 static void put(void* lanes, int at, __m512i value) {
+    _mm512_storeu_si512(to_lane(lanes, at), value);
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::broadcast /*tag*/, int at, void* out, uint32_t word) {
+    put(out, at, _mm512_set1_epi32(static_cast<int>(word)));
+  }
+
+  template <op Op>
+  LOWPREC_DETAIL_AVX512 static void run(leaf::apply<Op> /*tag*/, int at, void* out,
+                                        const void* first, const void* second = nullptr,
+                                        const void* third = nullptr,
+                                        [[maybe_unused]] const void* fourth = nullptr) {
+    const __m512i a = get(first, at);
+    [[maybe_unused]] const __m512i b = get(Op == op::sqrt ? first : second, at);
+    [[maybe_unused]] const __m512i c =
+        get(Op == op::fma || Op >= op::word_if_less ? third : first, at);
+    __m512i r;
+    LOWPREC_DETAIL_FLOAT_OPERATIONS("v");
+    if constexpr (Op == op::less || Op == op::less_equal || Op == op::equal) {
+      constexpr int predicate = Op == op::equal ? 0 : (Op == op::less ? 1 : 2);
+      __mmask16 mask = 0;
+      asm("vcmpps {%3, %2, %1, %0|%0, %1, %2, %3}" : "=k"(mask) : "v"(a), "v"(b), "i"(predicate));
+      r = _mm512_movm_epi32(mask);
+    }
+    if constexpr (Op == op::word_add) r = _mm512_add_epi32(a, b);
+    if constexpr (Op == op::word_subtract) r = _mm512_sub_epi32(a, b);
+    if constexpr (Op == op::word_and) r = _mm512_and_si512(a, b);
+    if constexpr (Op == op::word_and_not) r = _mm512_andnot_si512(b, a);
+    if constexpr (Op == op::word_or) r = _mm512_or_si512(a, b);
+    if constexpr (Op == op::word_xor) r = _mm512_xor_si512(a, b);
+    if constexpr (Op == op::word_smaller) r = _mm512_min_epi32(a, b);
+    if constexpr (Op == op::word_larger) r = _mm512_max_epi32(a, b);
+    if constexpr (Op == op::word_shift_left) r = _mm512_sllv_epi32(a, b);
+    if constexpr (Op == op::word_shift_right) r = _mm512_srlv_epi32(a, b);
+    if constexpr (Op == op::word_if_less) {
+      r = _mm512_mask_blend_epi32(_mm512_cmplt_epi32_mask(a, b), get(fourth, at), c);
+    }
+    if constexpr (Op == op::word_select) r = _mm512_ternarylogic_epi32(a, b, c, 0xCA);
+    put(out, at, r);
+  }
+
+  template <bool Left>
+  LOWPREC_DETAIL_AVX512 static void run(leaf::shift<Left> /*tag*/, int at, void* out,
+                                        const void* in, int count) {
+    const __m512i x = get(in, at);
+    const auto bits = static_cast<uint8_t>(count);
+    put(out, at, Left ? _mm512_slli_epi32(x, bits) : _mm512_srli_epi32(x, bits));
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::shift_signed /*tag*/, int at, void* out,
+                                        const void* in, int count) {
+    put(out, at, _mm512_srai_epi32(get(in, at), static_cast<uint8_t>(count)));
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::join_halves /*tag*/, int at, void* out,
+                                        const void* low, const void* high) {
+    put(out, at, _mm512_mask_blend_epi16(0xAAAAAAAA, get(low, at), get(high, at)));
+  }
+
+  template <int LaneBits, int Lanes>
+  LOWPREC_DETAIL_AVX512 static void run(leaf::copy<LaneBits, Lanes> tag, int at, void* out,
+                                        const void* in) {
+    if constexpr (LaneBits * Lanes == 512) {
+      put(out, at * LaneBits / 32, get(in, at * LaneBits / 32));
+    } else {
+      avx2::run(tag, at, out, in);
+    }
+  }
+
+  template <int LaneBits, bool Signed>
+  LOWPREC_DETAIL_AVX512 static void run(leaf::widen<LaneBits, Signed> /*tag*/, int at, void* out,
+                                        const void* in) {
+    [[maybe_unused]] const char* from = from_lane<LaneBits>(in, at);
+    if constexpr (LaneBits == 32) {
+      put(out, at, get(in, at));
+    } else if constexpr (LaneBits == 16) {
+      const __m256i x = avx2::read<32>(from);
+      put(out, at, Signed ? _mm512_cvtepi16_epi32(x) : _mm512_cvtepu16_epi32(x));
+    } else if constexpr (LaneBits == 8) {
+      const __m128i x = avx2::read<16>(from);
+      put(out, at, Signed ? _mm512_cvtepi8_epi32(x) : _mm512_cvtepu8_epi32(x));
+    } else {
+      const __m128i x = avx2::read<8>(from);
+      const __m128i spread = _mm_unpacklo_epi8(x, _mm_srli_epi16(x, 4));
+      put(out, at, _mm512_cvtepu8_epi32(_mm_and_si128(spread, _mm_set1_epi8(15))));
+    }
+  }
+
+  template <int LaneBits>
+  LOWPREC_DETAIL_AVX512 static void run(leaf::narrow<LaneBits> /*tag*/, int at, void* out,
+                                        const void* in) {
+    const __m512i halves =
+        _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7),
+                                 _mm512_packus_epi32(get(in, at), get(in, at + width)));
+    [[maybe_unused]] char* to = to_lane<LaneBits>(out, at);
+    if constexpr (LaneBits == 16) put(out, at / 2, halves);
+    if constexpr (LaneBits == 8) avx2::put(to, _mm512_cvtepi16_epi8(halves));
+    if constexpr (LaneBits == 4) {
+      avx2::put(to, _mm512_cvtepi32_epi8(_mm512_madd_epi16(halves, _mm512_set1_epi32(0x00100001))));
+    }
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::to_floats<bf16> /*tag*/, int at, void* out,
+                                        const void* in) {
+    const __m512i wide = _mm512_cvtepu16_epi32(avx2::read<32>(from_lane<16>(in, at)));
+    put(out, at, _mm512_slli_epi32(wide, 16));
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::tame_nans /*tag*/, int at, void* lanes) {
+    tame(lanes, at, get(lanes, at));
+    tame(lanes, at + width, get(lanes, at + width));
+  }
+
+  LOWPREC_DETAIL_AVX512 static void tame(void* out, int at, const __m512i& x) {
+    constexpr int either_nan = 0x81;
+    const __mmask16 nans = _mm512_fpclass_ps_mask(_mm512_castsi512_ps(x), either_nan);
+    put(out, at, _mm512_mask_mov_epi32(x, nans, _mm512_set1_epi32(0x7FFF0000)));
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::to_floats<fp16> /*tag*/, int at, void* out,
+                                        const void* in) {
+    put(out, at, _mm512_castps_si512(_mm512_cvtph_ps(avx2::read<32>(from_lane<16>(in, at)))));
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::to_floats<fp8_e4m3> /*tag*/, int at, void* out,
+                                        const void* in) {
+    const __m512i a =
+        _mm512_castps_si512(_mm512_cvtph_ps(avx2::e4m3_as_fp16(from_lane<8>(in, at))));
+    const __m512i b = _mm512_castps_si512(_mm512_set1_ps(256));
+    __m512i r;
+    LOWPREC_DETAIL_PACKED("vmulps", "v");
+    put(out, at, r);
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::round_to<fp16> /*tag*/, int at, void* out,
+                                        const void* in) {
+    constexpr __mmask16 all = 0xFFFF;
+    const __m256i low = _mm512_maskz_cvtps_ph(all, _mm512_castsi512_ps(get(in, at)), 0);
+    const __m256i high = _mm512_maskz_cvtps_ph(all, _mm512_castsi512_ps(get(in, at + width)), 0);
+    put(out, at / 2, _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::largest_word tag, int at, uint32_t* out,
+                                        const void* in) {
+    const __m512i x = get(in, at);
+    const __m256i halved =
+        _mm256_max_epi32(_mm512_castsi512_si256(x), _mm512_extracti64x4_epi64(x, 1));
+    avx2::run(tag, 0, out, &halved);
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::any_negative /*tag*/, int at, bool* out,
+                                        const void* in) {
+    *out = _mm512_movepi32_mask(get(in, at)) != 0;
+  }
+
+  LOWPREC_DETAIL_AVX512 static void run(leaf::add_products /*tag*/, int at, double* sums,
+                                        const float* first, const float* second) {
+    const __m512d a = _mm512_cvtps_pd(_mm256_loadu_ps(first + at));
+    const __m512d b = _mm512_cvtps_pd(_mm256_loadu_ps(second + at));
+    __m512d sum = _mm512_loadu_pd(sums + at);
+    asm("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(a), "v"(b));
+    _mm512_storeu_pd(sums + at, sum);
+  }
+
+  /// Each 128 bits hold one counter, so the result is already in the order of the elements.
+  template <int Rounds>
+  LOWPREC_DETAIL_AVX512 static void run(leaf::philox_fields<Rounds> /*tag*/, int at, void* out,
+                                        const philox_block& counter, uint64_t key) {
+    const auto low = static_cast<long long>(uint64_t{counter.words[1]} << 32 | counter.words[0]);
+    const auto high = static_cast<long long>(uint64_t{counter.words[3]} << 32 | counter.words[2]);
+    const int group = at / 8;
+    __m512i x = _mm512_add_epi64(
+        _mm512_mask_blend_epi64(0xAA, _mm512_set1_epi64(low), _mm512_set1_epi64(high)),
+        _mm512_setr_epi64(group, 0, group + 1, 0, group + 2, 0, group + 3, 0));
+    philox_rounds<0, Rounds>(x, key);
+    put(out, 0, x);
+  }
+
+  template <int Rounds>
+  LOWPREC_DETAIL_AVX512 static void run(leaf::philox<Rounds> /*tag*/, int at, void* out,
+                                        const philox_block& counter, uint64_t key) {
+    __m512i x;
+    run(leaf::philox_fields<Rounds>{}, at, &x, counter, key);
+    put(out, at, _mm512_cvtepu16_epi32(_mm512_castsi512_si256(x)));
+    put(out, at + width, _mm512_cvtepu16_epi32(_mm512_extracti64x4_epi64(x, 1)));
+  }
+
+  template <int Round, int Rounds>
+  LOWPREC_DETAIL_AVX512 static void philox_rounds(__m512i& x, uint64_t key) {
+    const __m512i multipliers = _mm512_setr4_epi64(philox_multiplier_0, philox_multiplier_1,
+                                                   philox_multiplier_0, philox_multiplier_1);
+    const long long first = philox_key(key, 0, Round);
+    const long long second = philox_key(key, 1, Round);
+    constexpr int three_way_xor = 0x96;
+    x = _mm512_ternarylogic_epi64(
+        _mm512_shuffle_epi32(_mm512_mul_epu32(x, multipliers), _MM_PERM_ABCD),
+        _mm512_srli_epi64(x, 32), _mm512_setr4_epi64(first, second, first, second), three_way_xor);
+    if constexpr (Round + 1 < Rounds) philox_rounds<Round + 1, Rounds>(x, key);
+  }
+};
+
+}  // namespace lowprec::detail::backends
+
+#if !LOWPREC_DETAIL_CLANG
+#pragma GCC diagnostic pop
+#endif
+#endif
