@@ -11,25 +11,16 @@
 
 #define LOWPREC_DETAIL_AVX2 __attribute__((target("avx2,fma,f16c")))
 
-// The float operations of both x86 back ends, which differ only in their registers.
 #define LOWPREC_DETAIL_PACKED(name, reg) \
   asm(name " {%2, %1, %0|%0, %1, %2}" : "=" reg(r) : reg(a), reg LOWPREC_DETAIL_OR_MEMORY(b))
-#define LOWPREC_DETAIL_FLOAT_OPERATIONS(reg)                                          \
-  if constexpr (Op == op::add) LOWPREC_DETAIL_PACKED("vaddps", reg);                  \
-  if constexpr (Op == op::subtract) LOWPREC_DETAIL_PACKED("vsubps", reg);             \
-  if constexpr (Op == op::multiply) LOWPREC_DETAIL_PACKED("vmulps", reg);             \
-  if constexpr (Op == op::divide) LOWPREC_DETAIL_PACKED("vdivps", reg);               \
-  if constexpr (Op == op::sqrt) asm("vsqrtps {%1, %0|%0, %1}" : "=" reg(r) : reg(a)); \
-  if constexpr (Op == op::fma)                                                        \
-  asm("vfmadd231ps {%2, %1, %0|%0, %1, %2}"                                           \
-      : "=" reg(r)                                                                    \
-      : reg(a), reg LOWPREC_DETAIL_OR_MEMORY(b), "0"(c))
 
 namespace lowprec::detail::backends {
 
 struct avx2 {
   static constexpr int width = 8;
   static constexpr int tile = 32;
+  using integers = __m256i;
+  using shift_count = int;
 
   static bool supported() {
     // Every processor with AVX2 and FMA has F16C, which older compilers cannot ask about.
@@ -55,16 +46,18 @@ struct avx2 {
     _mm_storeu_si128(static_cast<__m128i_u*>(to), value);
   }
 
+  LOWPREC_DETAIL_AVX2 static void put(void* lanes, int at, __m256i value) {
+    put(to_lane(lanes, at), value);
+  }
+
+  LOWPREC_DETAIL_AVX2 static __m128 half_register(const float* from) { return _mm_loadu_ps(from); }
+
   LOWPREC_DETAIL_AVX2 static __m256i splat(uint32_t word) {
     if (!__builtin_constant_p(word)) return _mm256_set1_epi32(static_cast<int>(word));
     // GCC 12 rebuilds a constant of integers in three steps at each use, but loads one of floats.
     __m256 constant = _mm256_set1_ps(float_of(word));
     asm("" : "+x"(constant));
     return _mm256_castps_si256(constant);
-  }
-
-  LOWPREC_DETAIL_AVX2 static void run(leaf::broadcast /*tag*/, int at, void* out, uint32_t word) {
-    put(to_lane(out, at), splat(word));
   }
 
   LOWPREC_DETAIL_AVX2 static __m256i blend(const __m256i& mask, const __m256i& yes,
@@ -74,49 +67,29 @@ struct avx2 {
   }
 
   template <op Op>
-  LOWPREC_DETAIL_AVX2 static void run(leaf::apply<Op> /*tag*/, int at, void* out, const void* first,
-                                      const void* second = nullptr, const void* third = nullptr,
-                                      [[maybe_unused]] const void* fourth = nullptr) {
-    const __m256i a = get(first, at);
-    [[maybe_unused]] const __m256i b = get(Op == op::sqrt ? first : second, at);
-    [[maybe_unused]] const __m256i c =
-        get(Op == op::fma || Op >= op::word_if_less ? third : first, at);
+  LOWPREC_DETAIL_AVX2 static __m256i compare(const __m256i& a, const __m256i& b) {
     __m256i r;
-    LOWPREC_DETAIL_FLOAT_OPERATIONS("x");
     if constexpr (Op == op::less) LOWPREC_DETAIL_PACKED("vcmpltps", "x");
     if constexpr (Op == op::less_equal) LOWPREC_DETAIL_PACKED("vcmpleps", "x");
     if constexpr (Op == op::equal) LOWPREC_DETAIL_PACKED("vcmpeqps", "x");
-    if constexpr (Op == op::word_add) r = _mm256_add_epi32(a, b);
-    if constexpr (Op == op::word_subtract) r = _mm256_sub_epi32(a, b);
-    if constexpr (Op == op::word_and) r = _mm256_and_si256(a, b);
-    if constexpr (Op == op::word_and_not) r = _mm256_andnot_si256(b, a);
-    if constexpr (Op == op::word_or) r = _mm256_or_si256(a, b);
-    if constexpr (Op == op::word_xor) r = _mm256_xor_si256(a, b);
-    if constexpr (Op == op::word_smaller) r = _mm256_min_epi32(a, b);
-    if constexpr (Op == op::word_larger) r = _mm256_max_epi32(a, b);
-    if constexpr (Op == op::word_shift_left) r = _mm256_sllv_epi32(a, b);
-    if constexpr (Op == op::word_shift_right) r = _mm256_srlv_epi32(a, b);
-    if constexpr (Op == op::word_if_less) r = blend(_mm256_cmpgt_epi32(b, a), c, get(fourth, at));
-    if constexpr (Op == op::word_select) r = blend(a, b, c);
-    put(to_lane(out, at), r);
+    return r;
   }
 
-  template <bool Left>
-  LOWPREC_DETAIL_AVX2 static void run(leaf::shift<Left> /*tag*/, int at, void* out, const void* in,
-                                      int count) {
-    const __m256i x = get(in, at);
-    put(to_lane(out, at), Left ? _mm256_slli_epi32(x, count) : _mm256_srli_epi32(x, count));
+  LOWPREC_DETAIL_AVX2 static __m256i if_less(const __m256i& a, const __m256i& b, const __m256i& yes,
+                                             const __m256i& no) {
+    return blend(_mm256_cmpgt_epi32(b, a), yes, no);
   }
 
-  LOWPREC_DETAIL_AVX2 static void run(leaf::shift_signed /*tag*/, int at, void* out, const void* in,
-                                      int count) {
-    put(to_lane(out, at), _mm256_srai_epi32(get(in, at), count));
-  }
+#define LOWPREC_DETAIL_LEAF LOWPREC_DETAIL_AVX2
+#define LOWPREC_DETAIL_REGISTER "x"
+#define LOWPREC_DETAIL_MM(name) _mm256_##name
+#define LOWPREC_DETAIL_SI(name) _mm256_##name##_si256
+#include <lowprec/launch/cpu/x86_leaves.hpp>
 
   /// The low half of each word of `low`, under the high half of that of `high`.
   LOWPREC_DETAIL_AVX2 static void run(leaf::join_halves /*tag*/, int at, void* out, const void* low,
                                       const void* high) {
-    put(to_lane(out, at), _mm256_blend_epi16(get(low, at), get(high, at), 0xAA));
+    put(out, at, _mm256_blend_epi16(get(low, at), get(high, at), 0xAA));
   }
 
   template <int LaneBits, int Lanes>
@@ -138,21 +111,8 @@ struct avx2 {
                              _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
   }
 
-  template <int LaneBits, bool Signed>
-  LOWPREC_DETAIL_AVX2 static void run(leaf::widen<LaneBits, Signed> /*tag*/, int at, void* out,
-                                      const void* in) {
-    const char* from = from_lane<LaneBits>(in, at);
-    __m256i r;
-    if constexpr (LaneBits == 32) {
-      r = read<32>(from);
-    } else if constexpr (LaneBits == 16) {
-      r = Signed ? _mm256_cvtepi16_epi32(read<16>(from)) : _mm256_cvtepu16_epi32(read<16>(from));
-    } else if constexpr (LaneBits == 8) {
-      r = Signed ? _mm256_cvtepi8_epi32(read<8>(from)) : _mm256_cvtepu8_epi32(read<8>(from));
-    } else {
-      r = _mm256_and_si256(nibbles_and_more(from), splat(15));
-    }
-    put(to_lane(out, at), r);
+  LOWPREC_DETAIL_AVX2 static __m256i widen_nibbles(const void* from) {
+    return _mm256_and_si256(nibbles_and_more(from), splat(15));
   }
 
   template <int LaneBits>
@@ -182,13 +142,8 @@ struct avx2 {
     // One shuffle of a broadcast load, where widening and shifting would be three operations.
     const __m256i order = _mm256_setr_epi32(0x01008080, 0x03028080, 0x05048080, 0x07068080,
                                             0x09088080, 0x0B0A8080, 0x0D0C8080, 0x0F0E8080);
-    put(to_lane(out, at),
+    put(out, at,
         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(read<16>(from_lane<16>(in, at))), order));
-  }
-
-  LOWPREC_DETAIL_AVX2 static void run(leaf::to_floats<fp16> /*tag*/, int at, void* out,
-                                      const void* in) {
-    put(to_lane(out, at), _mm256_castps_si256(_mm256_cvtph_ps(read<16>(from_lane<16>(in, at)))));
   }
 
   /// The fp16 of 2^-8 times each of 16 e4m3 codes: one place further right, it has their
@@ -208,7 +163,7 @@ struct avx2 {
     const __m256i b = splat(word_of(256.0F));
     __m256i r;
     LOWPREC_DETAIL_PACKED("vmulps", "x");
-    put(to_lane(out, at), r);
+    put(out, at, r);
   }
 
   LOWPREC_DETAIL_AVX2 static void run(leaf::to_floats<fp4_e2m1> /*tag*/, int at, void* out,
@@ -218,7 +173,7 @@ struct avx2 {
         _mm256_xor_si256(_mm256_castps_si256(_mm256_setr_ps(0, 0.5, 1, 1.5, 2, 3, 4, 6)),
                          _mm256_slli_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), 28));
     const __m256i codes = nibbles_and_more(from_lane<4>(in, at));
-    put(to_lane(out, at),
+    put(out, at,
         _mm256_xor_si256(_mm256_permutevar8x32_epi32(table, codes), _mm256_slli_epi32(codes, 28)));
   }
 
@@ -239,10 +194,10 @@ struct avx2 {
       x[2] = tamed(x[2]);
       x[3] = tamed(x[3]);
     }
-    put(to_lane(lanes, at), x[0]);
-    put(to_lane(lanes, at + 8), x[1]);
-    put(to_lane(lanes, at + 16), x[2]);
-    put(to_lane(lanes, at + 24), x[3]);
+    put(lanes, at, x[0]);
+    put(lanes, at + 8, x[1]);
+    put(lanes, at + 16, x[2]);
+    put(lanes, at + 24, x[3]);
   }
 
   LOWPREC_DETAIL_AVX2 static __m256i tamed(const __m256i& x) {
@@ -266,17 +221,6 @@ struct avx2 {
   LOWPREC_DETAIL_AVX2 static void run(leaf::any_negative /*tag*/, int at, bool* out,
                                       const void* in) {
     *out = _mm256_movemask_ps(_mm256_castsi256_ps(get(in, at))) != 0;
-  }
-
-  /// `sums += a * b` in double, on half a register of floats. The product is exact, so it does not
-  /// matter whether it is fused.
-  LOWPREC_DETAIL_AVX2 static void run(leaf::add_products /*tag*/, int at, double* sums,
-                                      const float* first, const float* second) {
-    const __m256d a = _mm256_cvtps_pd(_mm_loadu_ps(first + at));
-    const __m256d b = _mm256_cvtps_pd(_mm_loadu_ps(second + at));
-    __m256d sum = _mm256_loadu_pd(sums + at);
-    asm("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+x"(sum) : "x"(a), "x"(b));
-    _mm256_storeu_pd(sums + at, sum);
   }
 
   /// Four counters side by side, with one register for each of their words; then words 0 and 1 of
@@ -308,16 +252,15 @@ struct avx2 {
     __m256 x[2];
     four_blocks<Rounds>(x, at, _mm256_setr_epi64x(0, 2, 1, 3), counter, key);
     put(out, _mm256_castps_si256(_mm256_shuffle_ps(x[0], x[1], 0x88)));
-    put(to_lane(out, width), _mm256_castps_si256(_mm256_shuffle_ps(x[0], x[1], 0xDD)));
+    put(out, width, _mm256_castps_si256(_mm256_shuffle_ps(x[0], x[1], 0xDD)));
   }
 
   /// Widens the 16-bit fields of two counters, whose words alternate.
   LOWPREC_DETAIL_AVX2 static void put_fields(void* out, int at, const __m256i& words) {
     const __m256i even = _mm256_setr_epi16(0x0100, -1, 0x0302, -1, 0x0908, -1, 0x0B0A, -1, 0x0100,
                                            -1, 0x0302, -1, 0x0908, -1, 0x0B0A, -1);
-    put(to_lane(out, at), _mm256_shuffle_epi8(words, even));
-    put(to_lane(out, at + width),
-        _mm256_shuffle_epi8(words, _mm256_or_si256(even, _mm256_set1_epi8(4))));
+    put(out, at, _mm256_shuffle_epi8(words, even));
+    put(out, at + width, _mm256_shuffle_epi8(words, _mm256_or_si256(even, _mm256_set1_epi8(4))));
   }
 
   /// The product ignores the odd words. Making them differ gets a load without splat()'s asm, which

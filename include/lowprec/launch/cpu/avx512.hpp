@@ -22,6 +22,8 @@ namespace lowprec::detail::backends {
 struct avx512 {
   static constexpr int width = 16;
   static constexpr int tile = 32;
+  using integers = __m512i;
+  using shift_count = uint8_t;  // GCC's intrinsics take an int, and clang's an unsigned.
 
   static bool supported() {
     return avx2::supported() && __builtin_cpu_supports("avx512f") &&
@@ -37,56 +39,37 @@ struct avx512 {
     _mm512_storeu_si512(to_lane(lanes, at), value);
   }
 
-  LOWPREC_DETAIL_AVX512 static void run(leaf::broadcast /*tag*/, int at, void* out, uint32_t word) {
-    put(out, at, _mm512_set1_epi32(static_cast<int>(word)));
+  LOWPREC_DETAIL_AVX512 static __m256 half_register(const float* from) {
+    return _mm256_loadu_ps(from);
+  }
+
+  LOWPREC_DETAIL_AVX512 static __m512i splat(uint32_t word) {
+    return _mm512_set1_epi32(static_cast<int>(word));
+  }
+
+  LOWPREC_DETAIL_AVX512 static __m512i blend(const __m512i& mask, const __m512i& yes,
+                                             const __m512i& no) {
+    return _mm512_ternarylogic_epi32(mask, yes, no, 0xCA);
   }
 
   template <op Op>
-  LOWPREC_DETAIL_AVX512 static void run(leaf::apply<Op> /*tag*/, int at, void* out,
-                                        const void* first, const void* second = nullptr,
-                                        const void* third = nullptr,
-                                        [[maybe_unused]] const void* fourth = nullptr) {
-    const __m512i a = get(first, at);
-    [[maybe_unused]] const __m512i b = get(Op == op::sqrt ? first : second, at);
-    [[maybe_unused]] const __m512i c =
-        get(Op == op::fma || Op >= op::word_if_less ? third : first, at);
-    __m512i r;
-    LOWPREC_DETAIL_FLOAT_OPERATIONS("v");
-    if constexpr (Op == op::less || Op == op::less_equal || Op == op::equal) {
-      constexpr int predicate = Op == op::equal ? 0 : (Op == op::less ? 1 : 2);
-      __mmask16 mask = 0;
-      asm("vcmpps {%3, %2, %1, %0|%0, %1, %2, %3}" : "=k"(mask) : "v"(a), "v"(b), "i"(predicate));
-      r = _mm512_movm_epi32(mask);
-    }
-    if constexpr (Op == op::word_add) r = _mm512_add_epi32(a, b);
-    if constexpr (Op == op::word_subtract) r = _mm512_sub_epi32(a, b);
-    if constexpr (Op == op::word_and) r = _mm512_and_si512(a, b);
-    if constexpr (Op == op::word_and_not) r = _mm512_andnot_si512(b, a);
-    if constexpr (Op == op::word_or) r = _mm512_or_si512(a, b);
-    if constexpr (Op == op::word_xor) r = _mm512_xor_si512(a, b);
-    if constexpr (Op == op::word_smaller) r = _mm512_min_epi32(a, b);
-    if constexpr (Op == op::word_larger) r = _mm512_max_epi32(a, b);
-    if constexpr (Op == op::word_shift_left) r = _mm512_sllv_epi32(a, b);
-    if constexpr (Op == op::word_shift_right) r = _mm512_srlv_epi32(a, b);
-    if constexpr (Op == op::word_if_less) {
-      r = _mm512_mask_blend_epi32(_mm512_cmplt_epi32_mask(a, b), get(fourth, at), c);
-    }
-    if constexpr (Op == op::word_select) r = _mm512_ternarylogic_epi32(a, b, c, 0xCA);
-    put(out, at, r);
+  LOWPREC_DETAIL_AVX512 static __m512i compare(const __m512i& a, const __m512i& b) {
+    constexpr int predicate = Op == op::equal ? 0 : (Op == op::less ? 1 : 2);
+    __mmask16 mask = 0;
+    asm("vcmpps {%3, %2, %1, %0|%0, %1, %2, %3}" : "=k"(mask) : "v"(a), "v"(b), "i"(predicate));
+    return _mm512_movm_epi32(mask);
   }
 
-  template <bool Left>
-  LOWPREC_DETAIL_AVX512 static void run(leaf::shift<Left> /*tag*/, int at, void* out,
-                                        const void* in, int count) {
-    const __m512i x = get(in, at);
-    const auto bits = static_cast<uint8_t>(count);
-    put(out, at, Left ? _mm512_slli_epi32(x, bits) : _mm512_srli_epi32(x, bits));
+  LOWPREC_DETAIL_AVX512 static __m512i if_less(const __m512i& a, const __m512i& b,
+                                               const __m512i& yes, const __m512i& no) {
+    return _mm512_mask_blend_epi32(_mm512_cmplt_epi32_mask(a, b), no, yes);
   }
 
-  LOWPREC_DETAIL_AVX512 static void run(leaf::shift_signed /*tag*/, int at, void* out,
-                                        const void* in, int count) {
-    put(out, at, _mm512_srai_epi32(get(in, at), static_cast<uint8_t>(count)));
-  }
+#define LOWPREC_DETAIL_LEAF LOWPREC_DETAIL_AVX512
+#define LOWPREC_DETAIL_REGISTER "v"
+#define LOWPREC_DETAIL_MM(name) _mm512_##name
+#define LOWPREC_DETAIL_SI(name) _mm512_##name##_si512
+#include <lowprec/launch/cpu/x86_leaves.hpp>
 
   LOWPREC_DETAIL_AVX512 static void run(leaf::join_halves /*tag*/, int at, void* out,
                                         const void* low, const void* high) {
@@ -103,23 +86,10 @@ struct avx512 {
     }
   }
 
-  template <int LaneBits, bool Signed>
-  LOWPREC_DETAIL_AVX512 static void run(leaf::widen<LaneBits, Signed> /*tag*/, int at, void* out,
-                                        const void* in) {
-    [[maybe_unused]] const char* from = from_lane<LaneBits>(in, at);
-    if constexpr (LaneBits == 32) {
-      put(out, at, get(in, at));
-    } else if constexpr (LaneBits == 16) {
-      const __m256i x = avx2::read<32>(from);
-      put(out, at, Signed ? _mm512_cvtepi16_epi32(x) : _mm512_cvtepu16_epi32(x));
-    } else if constexpr (LaneBits == 8) {
-      const __m128i x = avx2::read<16>(from);
-      put(out, at, Signed ? _mm512_cvtepi8_epi32(x) : _mm512_cvtepu8_epi32(x));
-    } else {
-      const __m128i x = avx2::read<8>(from);
-      const __m128i spread = _mm_unpacklo_epi8(x, _mm_srli_epi16(x, 4));
-      put(out, at, _mm512_cvtepu8_epi32(_mm_and_si128(spread, _mm_set1_epi8(15))));
-    }
+  LOWPREC_DETAIL_AVX512 static __m512i widen_nibbles(const void* from) {
+    const __m128i x = avx2::read<8>(from);
+    const __m128i spread = _mm_unpacklo_epi8(x, _mm_srli_epi16(x, 4));
+    return _mm512_cvtepu8_epi32(_mm_and_si128(spread, _mm_set1_epi8(15)));
   }
 
   template <int LaneBits>
@@ -153,11 +123,6 @@ struct avx512 {
     put(out, at, _mm512_mask_mov_epi32(x, nans, _mm512_set1_epi32(0x7FFF0000)));
   }
 
-  LOWPREC_DETAIL_AVX512 static void run(leaf::to_floats<fp16> /*tag*/, int at, void* out,
-                                        const void* in) {
-    put(out, at, _mm512_castps_si512(_mm512_cvtph_ps(avx2::read<32>(from_lane<16>(in, at)))));
-  }
-
   LOWPREC_DETAIL_AVX512 static void run(leaf::to_floats<fp8_e4m3> /*tag*/, int at, void* out,
                                         const void* in) {
     const __m512i a =
@@ -187,15 +152,6 @@ struct avx512 {
   LOWPREC_DETAIL_AVX512 static void run(leaf::any_negative /*tag*/, int at, bool* out,
                                         const void* in) {
     *out = _mm512_movepi32_mask(get(in, at)) != 0;
-  }
-
-  LOWPREC_DETAIL_AVX512 static void run(leaf::add_products /*tag*/, int at, double* sums,
-                                        const float* first, const float* second) {
-    const __m512d a = _mm512_cvtps_pd(_mm256_loadu_ps(first + at));
-    const __m512d b = _mm512_cvtps_pd(_mm256_loadu_ps(second + at));
-    __m512d sum = _mm512_loadu_pd(sums + at);
-    asm("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(a), "v"(b));
-    _mm512_storeu_pd(sums + at, sum);
   }
 
   /// Each 128 bits hold one counter, so the result is already in the order of the elements.
