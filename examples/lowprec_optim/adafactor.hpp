@@ -15,7 +15,7 @@ namespace lowprec::optim {
 
 /// Pass it to step_factored(), with a tensor of `recipe_for<adafactor, Recipe>`.
 struct adafactor {
-  static constexpr const char* name = "adafactor";      ///< In checkpoints.
+  static constexpr const char* name = "adafactor";
   static constexpr std::array<state_entry, 0> state{};  ///< The averages are in `factors`.
 
   double lr = 1e-2;           ///< The most that a step is of the weights' root mean square.
@@ -25,7 +25,6 @@ struct adafactor {
   double d = 1;               ///< Directions are clipped to this root mean square.
   double weight_decay = 0;    ///< Decoupled, and multiplied by the rate.
 
-  /// Visits the fields by name.
   template <class Visit>
   void hyperparameters(Visit&& visit) {
     visit("lr", lr);
@@ -36,7 +35,6 @@ struct adafactor {
     visit("weight_decay", weight_decay);
   }
 
-  /// Names the first hyperparameter that is wrong.
   status check() const {
     if (!is_amount(lr)) return status("lr must be finite and not negative");
     if (!is_amount(-beta2_decay)) return status("beta2_decay must be finite and not positive");
@@ -48,17 +46,15 @@ struct adafactor {
     return {};
   }
 
-  /// The scalars of one step.
   struct rule {
     float intake;         ///< This step's share of the averages.
     float relative_rate;  ///< The rate, which falls as `1 / sqrt(step)` at the latest.
     float decay;          ///< `-lr * weight_decay`.
-    float eps1;           ///< The floor of the root.
+    float eps1;           ///< The floor of the second moment's root.
     float eps2;           ///< The floor of the weights' size.
     float d;              ///< The ceiling of the direction's size.
   };
 
-  /// Those of a step.
   [[nodiscard]] LOWPREC_HOST_DEVICE rule at(uint64_t step, double rate_factor) const {
     const double rate = exact::multiply(lr, rate_factor);
     const double ceiling = exact::divide(1.0, exact::sqrt(static_cast<double>(step)));
@@ -97,7 +93,6 @@ struct factors {
   /// stepped one after another can share it.
   span<std::byte> workspace;
 
-  /// What a matrix of this shape needs.
   static constexpr size_t workspace_bytes(size_t rows, size_t columns) {
     return sizeof(detail::factored_totals) + (2 * rows + columns) * sizeof(line_sum);
   }

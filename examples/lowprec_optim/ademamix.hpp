@@ -9,13 +9,13 @@ namespace lowprec::optim {
 
 /// Pass it to step(), with tensors of `recipe_for<ademamix, Recipe>`.
 struct ademamix {
-  static constexpr const char* name = "ademamix";  ///< In checkpoints.
+  static constexpr const char* name = "ademamix";
   /// In 8 bits, the noise of ten thousand roundings would drown the slow average.
   static constexpr state_entry state[] = {{"first", state_kind::signed_value},
                                           {"second", state_kind::square},
                                           {"slow", state_kind::like_weights}};
 
-  double lr = 1e-3;           ///< The learning rate.
+  double lr = 1e-3;
   double beta1 = 0.9;         ///< How slowly the first moment forgets.
   double beta2 = 0.999;       ///< How slowly the second does.
   double beta3 = 0.9999;      ///< How slowly the slow average does.
@@ -25,7 +25,6 @@ struct ademamix {
   uint64_t alpha_warmup = 0;  ///< Steps in which alpha rises evenly from zero.
   uint64_t beta3_warmup = 0;  ///< Steps in which beta3's half-life rises evenly from beta1's.
 
-  /// Visits the fields by name.
   template <class Visit>
   void hyperparameters(Visit&& visit) {
     visit("lr", lr);
@@ -39,20 +38,17 @@ struct ademamix {
     visit("beta3_warmup", beta3_warmup);
   }
 
-  /// Names the first hyperparameter that is wrong.
   status check() const {
     if (!is_decay_rate(beta3)) return status("beta3 must be in [0, 1)");
     if (!is_amount(alpha)) return status("alpha must be finite and not negative");
     return adamw{lr, beta1, beta2, eps, weight_decay}.check();
   }
 
-  /// The arithmetic of one step, in fp32.
   struct rule {
     adamw::rule fast;      ///< The scalars that AdamW has too.
     float slow_intake;     ///< `1 - beta3`, at this step.
     float slow_step_size;  ///< `-lr * alpha`, at this step.
 
-    /// Updates the state, and returns the change of the weight.
     template <class Floats>
     LOWPREC_INLINE Floats operator()(const Floats& weight, const Floats& gradient, Floats& first,
                                      square_value<Floats>& second, Floats& slow) const {
@@ -64,7 +60,6 @@ struct ademamix {
     }
   };
 
-  /// The rule of step number `step`, from 1.
   [[nodiscard]] LOWPREC_HOST_DEVICE rule at(uint64_t step, double rate_factor) const {
     using namespace exact;
     const double alpha_now = multiply(alpha, warmed_up(step, alpha_warmup));

@@ -58,9 +58,7 @@ using any_tensor = tensor<detail::any_recipe>;
 
 /// One any_tensor, or a list of them.
 struct any_tensors : span<const any_tensor> {
-  /// One.
   any_tensors(const any_tensor& one) : span(&one, 1) {}
-  /// A list.
   template <class List,
             std::enable_if_t<std::is_convertible_v<const List&, span<const any_tensor>>, int> = 0>
   any_tensors(const List& list) : span(list) {}
@@ -98,13 +96,12 @@ class any_optimizer {
   struct facts {
     state_description state;           ///< For no weights.
     std::vector<state_entry> entries;  ///< As the optimizer declares them.
-    hyperparameters defaults;          ///< Every hyperparameter.
-    std::string gradient_type;         ///< Such as "bf16".
-    bool is_stochastic;                ///< Whether it rounds with noise.
+    hyperparameters defaults;
+    std::string gradient_type;  ///< Such as "bf16".
+    bool is_stochastic;
     bool takes_two_passes;  ///< If so, write_direction() and apply_direction() replace step().
   };
 
-  /// \cond
   [[gnu::noinline]] virtual ~any_optimizer() = default;
 
   const facts about;
@@ -150,7 +147,6 @@ class any_optimizer {
 
  private:
   describer describe_;
-  /// \endcond
 };
 
 /// The optimizers that a program offers on one launcher.

@@ -32,7 +32,6 @@ struct step_control {
   /// `fault` in words. Copy the control to the host first.
   status check() const { return explain(fault); }
 
-  /// A fault in words.
   static status explain(control_fault cause) {
     const char* const messages[] = {nullptr, "rate_factor must be finite and not negative",
                                     "gradients.factor must be finite",
@@ -49,24 +48,20 @@ struct step_control {
 
 namespace detail {
 
-/// The rule of add_gradient_statistics().
 struct measure_rule {
   static constexpr pass_kind kind = pass_kind::reduce;
-  /// Adds the gradients to the total.
   template <class Floats, class Total>
   LOWPREC_INLINE void operator()(const Floats& gradient, const Total& total) const {
     total.add(gradient);
   }
 };
 
-/// The task of begin_step().
 struct begin_step_task {
-  step_control* control;            ///< Written.
+  step_control* control;
   gradient_statistics* statistics;  ///< Read and cleared; may be null.
   loss_scaler* scaler;              ///< Updated; may be null.
   double max_norm;                  ///< 0 for no clipping.
 
-  /// Decides the step.
   LOWPREC_HOST_DEVICE void operator()() const {
     control->gradients = {};
     if (statistics != nullptr) {

@@ -6,7 +6,8 @@
 /// static constexpr state_entry state[] = {{"second", state_kind::square}};
 /// template <class Visit> void hyperparameters(Visit&& visit) { visit("lr", lr); ... }
 /// ```
-/// Its rule then takes the weight, the gradient, and one argument for each entry of the state.
+/// The name goes into checkpoints. Its rule then takes the weight, the gradient, and one argument
+/// for each entry of the state. `step.hpp` says what else an optimizer has.
 #pragma once
 
 #include <cmath>
@@ -28,15 +29,15 @@ enum class state_kind : uint8_t {
 
 /// What an entry is before the first step.
 enum class state_start : uint8_t {
-  zero,     ///< Zero.
+  zero,
   weights,  ///< The weights; for state_kind::like_weights only.
 };
 
 /// One value that an optimizer keeps for each weight.
 struct state_entry {
-  const char* name;                       ///< Names its arrays in checkpoints and in PyTorch.
-  state_kind kind;                        ///< Decides how it is held.
-  state_start start = state_start::zero;  ///< Its value before the first step.
+  const char* name;  ///< Names its arrays in checkpoints and in PyTorch.
+  state_kind kind;
+  state_start start = state_start::zero;
 };
 
 /// Each entry has a draw of lattice noise to itself, and the named recipes use the other three.
@@ -48,7 +49,6 @@ struct square_value {
   Floats value;  ///< Never negative.
   Floats root;   ///< Its root, which the rule and some storages both need.
 
-  /// Sets both.
   LOWPREC_INLINE void set(const Floats& square) {
     value = square;
     root = sqrt(square);
@@ -126,7 +126,6 @@ struct field_lister {
 
 }  // namespace detail
 
-/// All of an optimizer's hyperparameters.
 template <class Optimizer>
 hyperparameters hyperparameters_of(Optimizer optimizer) {
   detail::field_lister fields;

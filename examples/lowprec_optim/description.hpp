@@ -10,9 +10,9 @@ namespace lowprec::optim {
 
 /// One array of a tensor's state.
 struct state_array {
-  std::string name;           ///< Such as "master", "first" or "second_root_scales".
-  std::string type;           ///< Of an element, such as "bf16"; empty for a user's type.
-  size_t item_bytes = 0;      ///< The size of an item.
+  std::string name;  ///< Such as "master", "first" or "second_root_scales".
+  std::string type;  ///< Of an element, such as "bf16"; empty for a user's type.
+  size_t item_bytes = 0;
   int elements_per_item = 1;  ///< 2 for packed fp4, 32 for block scales.
   size_t bytes = 0;           ///< Without padding.
   size_t offset = 0;          ///< Of its first byte, in a buffer that holds all the arrays.
@@ -23,14 +23,14 @@ struct state_description {
   /// Text by name, as a safetensors file keeps its metadata.
   using field_map = std::map<std::string, std::string>;
 
-  std::string algorithm;                     ///< The optimizer's name.
-  std::string recipe;                        ///< Its name, or "custom".
-  std::string weight_type;                   ///< Of the weights that the model reads.
-  uint64_t length = 0;                       ///< How many weights.
+  std::string algorithm;    ///< The optimizer's name.
+  std::string recipe;       ///< Its name, or "custom".
+  std::string weight_type;  ///< Of the weights that the model reads.
+  uint64_t length = 0;
   int layout_version = state_version;        ///< Of the arrays' contents.
   int noise_version = optim::noise_version;  ///< Of the mapping from elements to noise.
-  std::vector<state_array> arrays = {};      ///< In order.
-  size_t bytes = 0;                          ///< Of a buffer that holds them all.
+  std::vector<state_array> arrays = {};
+  size_t bytes = 0;  ///< Of a buffer that holds them all.
 
   /// All that a checkpoint needs of it.
   [[nodiscard]] field_map fields() const {
@@ -80,7 +80,6 @@ struct state_description {
                            ", and not those of this tensor's recipe");
   }
 
-  /// The refusal of one field.
   static status differs(const std::string& key, const std::string& theirs,
                         const std::string& ours) {
     return detail::refusal("the state has " + key + " '" + theirs + "', not '" + ours + "'");

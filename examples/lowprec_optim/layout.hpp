@@ -25,7 +25,7 @@ inline constexpr int max_state_arrays = 8;
 
 /// The shape of one of a recipe's arrays.
 struct array_shape {
-  size_t item_bytes = 0;         ///< The size of an item.
+  size_t item_bytes = 0;
   size_t elements_per_item = 1;  ///< 2 for packed fp4, 32 for block scales.
 
   /// The bytes that it has for `elements`; none if it is for a whole tensor, which state cannot be.

@@ -10,16 +10,15 @@ namespace lowprec::optim {
 
 /// Pass it to step(), with tensors of a `one_moment` recipe.
 struct lion {
-  static constexpr const char* name = "lion";  ///< In checkpoints.
+  static constexpr const char* name = "lion";
   /// The average of the gradient.
   static constexpr state_entry state[] = {{"first", state_kind::signed_value}};
 
-  double lr = 1e-4;         ///< The learning rate.
+  double lr = 1e-4;
   double beta1 = 0.9;       ///< The moment's share of the direction.
   double beta2 = 0.99;      ///< How slowly the moment forgets.
   double weight_decay = 0;  ///< Decoupled, and multiplied by the rate.
 
-  /// Visits the fields by name.
   template <class Visit>
   void hyperparameters(Visit&& visit) {
     visit("lr", lr);
@@ -28,7 +27,6 @@ struct lion {
     visit("weight_decay", weight_decay);
   }
 
-  /// Names the first hyperparameter that is wrong.
   status check() const {
     if (!is_amount(lr)) return status("lr must be finite and not negative");
     if (!is_decay_rate(beta1)) return status("beta1 must be in [0, 1)");
@@ -37,16 +35,14 @@ struct lion {
     return {};
   }
 
-  /// The arithmetic of one step, in fp32.
   struct rule {
-    float descent;          ///< `-lr`.
-    float beta1;            ///< As given.
+    float descent;  ///< `-lr`.
+    float beta1;
     float one_minus_beta1;  ///< Taken in double.
-    float beta2;            ///< As given.
+    float beta2;
     float one_minus_beta2;  ///< Taken in double.
-    float weight_decay;     ///< As given.
+    float weight_decay;
 
-    /// Updates the moment, and returns the change of the weight.
     template <class Floats>
     LOWPREC_INLINE Floats operator()(const Floats& weight, const Floats& gradient,
                                      Floats& moment) const {
@@ -57,7 +53,6 @@ struct lion {
     }
   };
 
-  /// The rule of any step.
   [[nodiscard]] LOWPREC_HOST_DEVICE rule at(uint64_t /*step*/, double rate_factor) const {
     return {cast<float>(-exact::multiply(lr, rate_factor)), cast<float>(beta1),
             cast<float>(exact::subtract(1.0, beta1)),       cast<float>(beta2),

@@ -12,19 +12,18 @@ namespace lowprec::optim {
 
 /// For one matrix, or a shard of one, in a tensor of `recipe_for<muon, Recipe>`.
 struct muon {
-  static constexpr const char* name = "muon";  ///< In checkpoints.
+  static constexpr const char* name = "muon";
   /// The average of the gradients.
   static constexpr state_entry state[] = {{"first", state_kind::signed_value}};
 
-  uint64_t rows = 0;             ///< Of the whole matrix: its outputs.
-  uint64_t columns = 0;          ///< Its inputs.
-  double lr = 1e-3;              ///< The learning rate.
+  uint64_t rows = 0;     ///< Of the whole matrix: its outputs.
+  uint64_t columns = 0;  ///< Its inputs.
+  double lr = 1e-3;
   double weight_decay = 0.1;     ///< Decoupled, and multiplied by the rate.
   double momentum = 0.95;        ///< How slowly the average forgets.
   bool nesterov = true;          ///< Whether to look one step ahead.
   bool match_rms_adamw = false;  ///< Whether to size steps as AdamW's, so that its rates serve.
 
-  /// Visits the fields by name.
   template <class Visit>
   void hyperparameters(Visit&& visit) {
     visit("rows", rows);
@@ -36,7 +35,6 @@ struct muon {
     visit("match_rms_adamw", match_rms_adamw);
   }
 
-  /// Names the first hyperparameter that is wrong.
   status check() const {
     if (!is_amount(lr)) return status("lr must be finite and not negative");
     if (!is_amount(weight_decay)) return status("weight_decay must be finite and not negative");
@@ -51,7 +49,6 @@ struct muon {
     return status("rows and columns must be those of the whole matrix");
   }
 
-  /// The arithmetic of one step, in fp32.
   struct rule {
     float intake;      ///< `1 - momentum`, taken in double.
     float look_ahead;  ///< The gradient's own share of the direction.
@@ -65,14 +62,12 @@ struct muon {
       return fma(look_ahead, gradient - average, average);
     }
 
-    /// The change of the weight.
     template <class Floats>
     LOWPREC_INLINE Floats change(const Floats& weight, const Floats& orthogonal) const {
       return fma(step_size, orthogonal, decay * weight);
     }
   };
 
-  /// The rule of any step.
   [[nodiscard]] LOWPREC_HOST_DEVICE rule at(uint64_t /*step*/, double rate_factor) const {
     using namespace exact;
     const double descent = -multiply(lr, rate_factor);

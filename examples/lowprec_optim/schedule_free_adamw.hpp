@@ -10,19 +10,18 @@ namespace lowprec::optim {
 
 /// Pass it to step(), with tensors of `recipe_for<schedule_free_adamw, Recipe>`.
 struct schedule_free_adamw {
-  static constexpr const char* name = "schedule_free_adamw";  ///< In checkpoints.
+  static constexpr const char* name = "schedule_free_adamw";
   /// The sequence that the gradients move, and the average of their squares.
   static constexpr state_entry state[] = {{"z", state_kind::like_weights, state_start::weights},
                                           {"second", state_kind::square}};
 
-  double lr = 2.5e-3;         ///< The learning rate.
+  double lr = 2.5e-3;
   double beta1 = 0.9;         ///< The average's share of the point where gradients are taken.
   double beta2 = 0.999;       ///< How slowly the second moment forgets.
   double eps = 1e-8;          ///< Added to the root of the second moment.
   double weight_decay = 0;    ///< Decoupled, and multiplied by the rate.
   uint64_t warmup_steps = 0;  ///< The rate rises evenly, and a step counts by its square.
 
-  /// Visits the fields by name.
   template <class Visit>
   void hyperparameters(Visit&& visit) {
     visit("lr", lr);
@@ -33,19 +32,16 @@ struct schedule_free_adamw {
     visit("warmup_steps", warmup_steps);
   }
 
-  /// Names the first hyperparameter that is wrong.
   status check() const {
     if (beta1 == 0) return status("beta1 must be above 0, or the average cannot be recovered");
     return adamw{lr, beta1, beta2, eps, weight_decay}.check();
   }
 
-  /// The arithmetic of one step, in fp32.
   struct rule {
     adamw::rule of_z;  ///< AdamW without momentum.
     float intake;      ///< This step's share of the average.
     float follows;     ///< The share of z's change that the weight takes at once.
 
-    /// Updates the state, and returns the change of the weight.
     template <class Floats>
     LOWPREC_INLINE Floats operator()(const Floats& weight, const Floats& gradient, Floats& z,
                                      square_value<Floats>& second) const {
@@ -58,7 +54,6 @@ struct schedule_free_adamw {
     }
   };
 
-  /// The rule of step number `step`, from 1.
   [[nodiscard]] LOWPREC_HOST_DEVICE rule at(uint64_t step, double rate_factor) const {
     using namespace exact;
     const auto rising = static_cast<double>(step < warmup_steps ? step : warmup_steps);
@@ -78,7 +73,6 @@ struct schedule_free_adamw {
   struct average {
     float past_weight;  ///< `1 / beta1 - 1`.
 
-    /// One tile.
     template <class Floats, class Square>
     LOWPREC_INLINE Floats operator()(const Floats& weight, const Floats& z,
                                      const Square& /*second*/) const {

@@ -10,17 +10,15 @@ namespace lowprec::optim {
 
 /// Pass it to step(), with tensors of a `one_moment` recipe.
 struct sgd {
-  static constexpr const char* name = "sgd";  ///< In checkpoints.
-  /// The buffer.
+  static constexpr const char* name = "sgd";
   static constexpr state_entry state[] = {{"first", state_kind::signed_value}};
 
-  double lr = 1e-3;         ///< The learning rate.
+  double lr = 1e-3;
   double momentum = 0;      ///< How slowly the buffer forgets.
   double dampening = 0;     ///< The share of each gradient but the first that the buffer ignores.
   double weight_decay = 0;  ///< Added to the gradient, as an L2 penalty.
   bool nesterov = false;    ///< Whether to look one step ahead.
 
-  /// Visits the fields by name.
   template <class Visit>
   void hyperparameters(Visit&& visit) {
     visit("lr", lr);
@@ -30,7 +28,6 @@ struct sgd {
     visit("nesterov", nesterov);
   }
 
-  /// Names the first hyperparameter that is wrong.
   status check() const {
     if (!is_amount(lr)) return status("lr must be finite and not negative");
     if (!is_amount(momentum)) return status("momentum must be finite and not negative");
@@ -42,16 +39,14 @@ struct sgd {
     return {};
   }
 
-  /// The arithmetic of one step, in fp32.
   struct rule {
-    float descent;       ///< `-lr`.
-    float momentum;      ///< As given.
-    float intake;        ///< `1 - dampening`; 1 in the first step, or without momentum.
-    float weight_decay;  ///< As given.
+    float descent;  ///< `-lr`.
+    float momentum;
+    float intake;  ///< `1 - dampening`; 1 in the first step, or without momentum.
+    float weight_decay;
     float buffer_share;  ///< Of the direction: `momentum` for Nesterov, else 1.
     float direct_share;  ///< Of the direction: 1 for Nesterov, else 0.
 
-    /// Updates the buffer, and returns the change of the weight.
     template <class Floats>
     LOWPREC_INLINE Floats operator()(const Floats& weight, const Floats& gradient,
                                      Floats& buffer) const {
@@ -61,7 +56,6 @@ struct sgd {
     }
   };
 
-  /// The rule of step number `step`, from 1.
   [[nodiscard]] LOWPREC_HOST_DEVICE rule at(uint64_t step, double rate_factor) const {
     const bool dampens = step > 1 && momentum != 0;
     return {cast<float>(-exact::multiply(lr, rate_factor)),

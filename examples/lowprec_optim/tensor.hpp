@@ -9,12 +9,12 @@ namespace lowprec::optim {
 /// Equal slices at a fixed distance, which differs by operand: a ZeRO shard of stacked layers, or
 /// some columns of a matrix. Strides are in elements.
 struct slicing {
-  uint64_t count = 0;            ///< How many slices; 0 for a tensor that is one run of elements.
-  uint64_t length = 0;           ///< Of each.
-  uint64_t weight_stride = 0;    ///< In the weights.
-  uint64_t gradient_stride = 0;  ///< In the gradients.
-  uint64_t state_stride = 0;     ///< In the state, which is that of `count * state_stride` weights.
-  uint64_t global_stride = 0;    ///< In the whole tensor.
+  uint64_t count = 0;  ///< How many slices; 0 for a tensor that is one run of elements.
+  uint64_t length = 0;
+  uint64_t weight_stride = 0;
+  uint64_t gradient_stride = 0;
+  uint64_t state_stride = 0;   ///< In the state, which is that of `count * state_stride` weights.
+  uint64_t global_stride = 0;  ///< In the whole tensor.
 };
 
 namespace detail {
@@ -28,7 +28,6 @@ void name_the_type() {
 
 }  // namespace detail
 
-/// The default id of a tensor.
 inline constexpr uint32_t id_by_position = 0xFFFFFFFF;
 
 /// A `span` that says what to write when it is given CUDA's type for lowprec's, or the reverse.
@@ -86,7 +85,7 @@ struct tensor {
     return slices.count > 0 ? slices : slicing{1, size, size, size, size, size};
   }
 
-  /// Says what is wrong with the weights or the state.
+  /// Of the weights and the state.
   [[gnu::noinline]] status check_state() const {
     const slicing s = shape();
     if (s.count > 1 && (s.weight_stride < s.length || s.global_stride < s.length)) {
@@ -110,7 +109,6 @@ struct tensor {
     return fits.ok() ? state.check<Recipe>(elements) : fits;
   }
 
-  /// Says what is wrong with the gradients.
   [[gnu::noinline]] status check_gradients() const {
     if (slices.count == 0 && gradients.size() != weights.size()) {
       return status("gradients: their length differs from that of the weights");
@@ -126,25 +124,22 @@ struct tensor {
     return {};
   }
 
-  /// The elements of a slice.
+  /// The global indices of a slice, and its noise.
   [[nodiscard]] extent range(uint64_t slice, uint64_t seed = 0, uint64_t step = 0) const {
     return {shape().length,
             offset + slice * slices.global_stride,
             {seed, static_cast<uint32_t>(step), id == id_by_position ? 0 : id}};
   }
 
-  /// The model's weights in a slice.
   [[nodiscard]] auto* visible(uint64_t slice) const {
     return weights.data() + slice * slices.weight_stride;
   }
 
-  /// The storages of a slice.
   [[nodiscard, gnu::noinline]] Recipe storages(uint64_t slice) const {
     const slicing s = shape();
     return state.bind<Recipe>(visible(slice), s.count * s.state_stride, slice * s.state_stride);
   }
 
-  /// The storage of a slice's gradients.
   [[nodiscard]] auto gradient_storage(uint64_t slice) const {
     const Gradient* first = gradients.data() + slice * slices.gradient_stride;
     if constexpr (sizeof(Gradient) == 1) {

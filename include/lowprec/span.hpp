@@ -28,10 +28,8 @@ using item_of = stdx::remove_pointer_t<decltype(raw_pointer(stdx::declval<Array&
 template <class T>
 class span {
  public:
-  /// Empty.
   constexpr span() = default;
 
-  /// `size` items from `data`.
   constexpr span(T* data, size_t size) : data_(data), size_(size) {}
 
   /// The items of anything with `data()` and `size()`, `thrust::device_vector` included.
@@ -40,11 +38,11 @@ class span {
   constexpr span(Array&& array)
       : data_(detail::raw_pointer(array.data())), size_(static_cast<size_t>(array.size())) {}
 
-  [[nodiscard]] constexpr T* data() const { return data_; }         ///< The first item.
-  [[nodiscard]] constexpr size_t size() const { return size_; }     ///< The number of items.
-  [[nodiscard]] constexpr T* begin() const { return data_; }        ///< The first item.
-  [[nodiscard]] constexpr T* end() const { return data_ + size_; }  ///< Past the last item.
-  constexpr T& operator[](size_t at) const { return data_[at]; }    ///< An item in host memory.
+  [[nodiscard]] constexpr T* data() const { return data_; }
+  [[nodiscard]] constexpr size_t size() const { return size_; }
+  [[nodiscard]] constexpr T* begin() const { return data_; }
+  [[nodiscard]] constexpr T* end() const { return data_ + size_; }
+  constexpr T& operator[](size_t at) const { return data_[at]; }  ///< An item in host memory.
 
  private:
   T* data_ = nullptr;

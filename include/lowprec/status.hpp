@@ -16,7 +16,6 @@ class [[nodiscard]] status {
   LOWPREC_HOST_DEVICE constexpr explicit status(const char* message, int cuda_error = 0)
       : message_(message), cuda_error_(cuda_error) {}
 
-  /// Whether the call succeeded.
   [[nodiscard]] LOWPREC_HOST_DEVICE constexpr bool ok() const { return message_ == nullptr; }
 
   /// One line that names the cause; empty on success.

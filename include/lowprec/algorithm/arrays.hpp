@@ -11,11 +11,10 @@ namespace lowprec {
 /// A part of a tensor, and where it starts in the whole.
 template <class T>
 struct shard {
-  span<T> values;       ///< This part.
+  span<T> values;
   uint64_t offset = 0;  ///< The global index of its first element.
 };
 
-/// Deduces the item from a container.
 template <class Array>
 shard(Array&& array, uint64_t offset) -> shard<detail::item_of<Array>>;
 
@@ -25,7 +24,6 @@ struct destination {
   Total* total;       ///< In the launcher's memory.
   bool adds = false;  ///< Whether the total keeps what it had.
 
-  /// Overwrites `*pointer`, unless `add` is set.
   constexpr destination(Total* pointer, bool add = false) : total(pointer), adds(add) {}
 };
 

@@ -10,12 +10,11 @@ namespace lowprec {
 /// A matrix in the launcher's memory, row after row.
 template <class T>
 struct matrix_span {
-  span<T> values;             ///< From the first element to the last, at least.
-  uint64_t rows = 0;          ///< How many.
-  uint64_t columns = 0;       ///< How many.
+  span<T> values;  ///< From the first element to the last, at least.
+  uint64_t rows = 0;
+  uint64_t columns = 0;
   uint64_t stride = columns;  ///< From one row to the next, in elements.
 
-  /// Says whether `values` is too short.
   status check() const {
     const bool fits = rows == 0 || columns == 0 ||
                       (columns <= values.size() &&
@@ -24,7 +23,6 @@ struct matrix_span {
   }
 };
 
-/// Deduces the item from a container.
 template <class Array, class... Sizes>
 matrix_span(Array&& values, Sizes... sizes) -> matrix_span<detail::item_of<Array>>;
 

@@ -39,13 +39,11 @@ status reduce_arrays(const Launcher& launcher, const Input& input, destination<T
 
 }  // namespace detail
 
-/// The sum of the elements.
 template <class Launcher, class Input>
 status sum(const Launcher& launcher, const Input& input, destination<exact_sum> result) {
   return detail::reduce_arrays(launcher, input, result);
 }
 
-/// The sum of the products of corresponding elements.
 template <class Launcher, class Left, class Right>
 status dot(const Launcher& launcher, const Left& left, const Right& right,
            destination<exact_sum> result) {

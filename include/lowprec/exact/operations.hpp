@@ -86,37 +86,32 @@ LOWPREC_INLINE constexpr double to_double(float x) {
 /// and on every processor. Work out a rule's scalars with these.
 namespace exact {
 
-/// `a + b`.
 template <class T>
 LOWPREC_INLINE constexpr T add(T a, T b) {
   return detail::compute<detail::op::add>(a, b);
 }
 
-/// `a - b`.
 template <class T>
 LOWPREC_INLINE constexpr T subtract(T a, T b) {
   return detail::compute<detail::op::subtract>(a, b);
 }
 
-/// `a * b`.
 template <class T>
 LOWPREC_INLINE constexpr T multiply(T a, T b) {
   return detail::compute<detail::op::multiply>(a, b);
 }
 
-/// `a / b`.
 template <class T>
 LOWPREC_INLINE constexpr T divide(T a, T b) {
   return detail::compute<detail::op::divide>(a, b);
 }
 
-/// The square root.
 template <class T>
 LOWPREC_INLINE T sqrt(T a) {
   return detail::compute<detail::op::sqrt>(a);
 }
 
-/// `a * b + c`, rounded once.
+/// Rounded once.
 template <class T>
 LOWPREC_INLINE T fma(T a, T b, T c) {
   return detail::compute<detail::op::fma>(a, b, c);
@@ -133,25 +128,22 @@ LOWPREC_INLINE constexpr T power(T base, uint64_t count) {
   return result;
 }
 
-/// `a < b`; false if either is NaN.
+/// False if either is NaN, as less_equal() is.
 template <class T>
 LOWPREC_INLINE constexpr bool less(T a, T b) {
   return detail::compare<detail::op::less>(a, b);
 }
 
-/// `a <= b`; false if either is NaN.
 template <class T>
 LOWPREC_INLINE constexpr bool less_equal(T a, T b) {
   return detail::compare<detail::op::less_equal>(a, b);
 }
 
-/// Whether `x` is neither infinite nor NaN.
 template <class T>
 LOWPREC_INLINE constexpr bool isfinite(T x) {
   return detail::magnitude_of(x) < detail::infinity_bits<T>;
 }
 
-/// Whether `x` is NaN.
 template <class T>
 LOWPREC_INLINE constexpr bool isnan(T x) {
   return detail::magnitude_of(x) > detail::infinity_bits<T>;

@@ -41,8 +41,8 @@ class expansion {
   static_assert(!detail::is_scale<T>, "lowprec: e8m0 is a scale with casts and comparisons only");
 
  public:
-  using value_type = T;           ///< The type of a component.
-  static constexpr int size = N;  ///< The number of components.
+  using value_type = T;
+  static constexpr int size = N;
 
   expansion() = default;
 
@@ -105,7 +105,6 @@ class expansion {
     return detail::rounded_totals<To>(terms_);
   }
 
-  /// One lane of an expansion of vectors.
   [[nodiscard]] LOWPREC_INLINE expansion<detail::element_of<T>, N> lane(int at) const {
     return detail::from_terms(detail::lane_of(terms_, at));
   }
@@ -272,7 +271,6 @@ LOWPREC_HOST_DEVICE constexpr expansion<T, N> renormalize(const expansion<T, N>&
   }
 }
 
-/// `yes` in the lanes where `mask` is true, else `no`.
 template <class T, int N>
 LOWPREC_INLINE expansion<T, N> select(const detail::mask_for<T>& mask, const expansion<T, N>& yes,
                                       const expansion<T, N>& no) {

@@ -19,10 +19,10 @@ enum class special_values : uint8_t {
 template <int ExponentBits, int MantissaBits, special_values Specials = special_values::ieee,
           int Bias = (1 << (ExponentBits - 1)) - 1>
 struct format {
-  static constexpr int exponent_bits = ExponentBits;    ///< Width of the exponent field.
-  static constexpr int mantissa_bits = MantissaBits;    ///< Stored fraction bits.
-  static constexpr int bias = Bias;                     ///< The exponent field of 1.0.
-  static constexpr special_values specials = Specials;  ///< Codes that are not numbers.
+  static constexpr int exponent_bits = ExponentBits;
+  static constexpr int mantissa_bits = MantissaBits;  ///< Stored fraction bits.
+  static constexpr int bias = Bias;                   ///< The exponent field of 1.0.
+  static constexpr special_values specials = Specials;
 };
 
 namespace detail {
@@ -89,12 +89,12 @@ inline constexpr bool format_fits = every_value_fits<From, To>();
 /// The built-in descriptions. Each is a type of its own, so that diagnostics show its name.
 namespace formats {
 
-struct fp64 : format<11, 52> {};                          ///< `double`.
-struct fp32 : format<8, 23> {};                           ///< `float`.
-struct fp16 : format<5, 10> {};                           ///< IEEE 754 binary16.
-struct bf16 : format<8, 7> {};                            ///< bfloat16.
-struct e4m3 : format<4, 3, special_values::nan_only> {};  ///< OCP fp8 E4M3.
-struct e5m2 : format<5, 2> {};                            ///< OCP fp8 E5M2.
+struct fp64 : format<11, 52> {};
+struct fp32 : format<8, 23> {};
+struct fp16 : format<5, 10> {};  ///< IEEE 754 binary16.
+struct bf16 : format<8, 7> {};
+struct e4m3 : format<4, 3, special_values::nan_only> {};                       ///< OCP fp8 E4M3.
+struct e5m2 : format<5, 2> {};                                                 ///< OCP fp8 E5M2.
 struct e4m3fnuz : format<4, 3, special_values::nan_for_negative_zero, 8> {};   ///< AMD's E4M3.
 struct e5m2fnuz : format<5, 2, special_values::nan_for_negative_zero, 16> {};  ///< AMD's E5M2.
 struct e2m3 : format<2, 3, special_values::none> {};                           ///< OCP fp6 E2M3.

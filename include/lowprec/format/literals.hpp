@@ -112,7 +112,6 @@ inline namespace literals {
 /// @{
 
 // clang-format off
-/// The value of the literal.
 template <char... Text> LOWPREC_INLINE constexpr fp16 operator""_fp16() { return detail::literal<fp16, Text...>(); }
 template <char... Text> LOWPREC_INLINE constexpr bf16 operator""_bf16() { return detail::literal<bf16, Text...>(); }
 template <char... Text> LOWPREC_INLINE constexpr fp8_e4m3 operator""_e4m3() { return detail::literal<fp8_e4m3, Text...>(); }

@@ -42,21 +42,18 @@ LOWPREC_INLINE auto for_math_library(basic_float<Format> x) {
 
 }  // namespace detail
 
-/// The magnitude of `x` with the sign of `sign`.
 template <class Format>
 LOWPREC_INLINE constexpr basic_float<Format> copysign(basic_float<Format> x,
                                                       basic_float<Format> sign) {
   return signbit(x) == signbit(sign) ? x : -x;
 }
 
-/// The magnitude.
 template <class Format>
 LOWPREC_INLINE constexpr basic_float<Format> abs(basic_float<Format> x) {
   if (!detail::layout<Format>::has_negative_zero && isnan(x)) return x;
   return detail::from_code<basic_float<Format>>(detail::magnitude_code(x));
 }
 
-/// abs(), under its name in C.
 template <class Format>
 LOWPREC_INLINE constexpr basic_float<Format> fabs(basic_float<Format> x) {
   return abs(x);

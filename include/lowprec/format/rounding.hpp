@@ -6,20 +6,20 @@
 
 namespace lowprec {
 
-struct nearest_even_t {};     ///< The type of #nearest_even.
-struct nearest_away_t {};     ///< The type of #nearest_away.
-struct toward_zero_t {};      ///< The type of #toward_zero.
-struct toward_positive_t {};  ///< The type of #toward_positive.
-struct toward_negative_t {};  ///< The type of #toward_negative.
-struct to_odd_t {};           ///< The type of #to_odd.
-struct overflow_t {};         ///< The default policy: overflow gives infinity or NaN, if any.
-struct saturate_t {};         ///< The type of #saturate.
+struct nearest_even_t {};
+struct nearest_away_t {};
+struct toward_zero_t {};
+struct toward_positive_t {};
+struct toward_negative_t {};
+struct to_odd_t {};
+struct overflow_t {};  ///< The default policy: overflow gives infinity or NaN, if any.
+struct saturate_t {};
 
-inline constexpr nearest_even_t nearest_even{};        ///< To nearest, ties to even.
-inline constexpr nearest_away_t nearest_away{};        ///< To nearest, ties away from zero.
-inline constexpr toward_zero_t toward_zero{};          ///< Truncation.
-inline constexpr toward_positive_t toward_positive{};  ///< Up.
-inline constexpr toward_negative_t toward_negative{};  ///< Down.
+inline constexpr nearest_even_t nearest_even{};
+inline constexpr nearest_away_t nearest_away{};
+inline constexpr toward_zero_t toward_zero{};
+inline constexpr toward_positive_t toward_positive{};
+inline constexpr toward_negative_t toward_negative{};
 inline constexpr to_odd_t to_odd{};  ///< Inexact values go to the neighbour with an odd last bit.
 inline constexpr saturate_t saturate{};  ///< Overflow and infinity give the largest finite value.
 
@@ -29,8 +29,8 @@ inline constexpr saturate_t saturate{};  ///< Overflow and infinity give the lar
 template <class Word, int Bits>
 struct random_bits {
   static_assert(Bits >= 1 && Bits <= 32, "lowprec: stochastic rounding takes 1 to 32 bits");
-  static constexpr int count = Bits;  ///< How many bits are random.
-  Word bits;                          ///< Less than 2^Bits.
+  static constexpr int count = Bits;
+  Word bits;  ///< Less than 2^Bits.
 };
 
 /// Stochastic rounding: away from zero exactly when `floor(f * 2^32) + r >= 2^32`, where `f` in

@@ -21,7 +21,7 @@ class basic_float {
                 "lowprec: a format's range must lie inside that of normal floats, or be bf16's");
 
  public:
-  using format_type = Format;                  ///< The description.
+  using format_type = Format;
   using bits_type = typename layout::storage;  ///< An unsigned integer that holds a code.
 
   basic_float() = default;
@@ -65,7 +65,6 @@ class basic_float {
     return cast<T>(*this, toward_zero_t{});
   }
 
-  /// Whether the value is not zero.
   LOWPREC_INLINE constexpr explicit operator bool() const {
     return detail::magnitude_of(cast<float>(*this)) != 0;
   }

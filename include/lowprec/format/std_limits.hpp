@@ -113,14 +113,12 @@ struct limits_like : stdx::numeric_limits<T> {
 
 /// \cond
 #if LOWPREC_DETAIL_HOSTED
-/// The limits of a lowprec type.
 template <class Format>
 class std::numeric_limits<lowprec::basic_float<Format>> : public lowprec::detail::limits<Format> {};
 
 /// Equal values hash alike, so the two zeros do.
 template <class Format>
 struct std::hash<lowprec::basic_float<Format>> {
-  /// The hash of `x`.
   constexpr std::size_t operator()(lowprec::basic_float<Format> x) const noexcept {
     return static_cast<bool>(x) ? x.bits() : 0U;
   }

@@ -36,7 +36,7 @@ using twin_t = typename twin_for<T>::type;
 /// accept any type for which this is specialised, as it is for CUDA's and for C++23's.
 template <class T>
 struct same_bits_as {
-  using type = detail::twin_t<T>;  ///< The lowprec type.
+  using type = detail::twin_t<T>;
 };
 
 namespace detail {

@@ -1,5 +1,6 @@
 /// \file
 /// The CPU launcher: vector instructions chosen at run time, and OpenMP threads if they are there.
+/// `pass.hpp` says what a launcher is.
 #pragma once
 
 #include <lowprec/diagnostics.hpp>
@@ -52,7 +53,6 @@ struct basic_cpu {
   instruction_set instructions = instruction_set::best;  ///< Set it to force a path.
   int threads = 0;  ///< At most this many; 0 for OpenMP's default. One without OpenMP.
 
-  /// Runs a pass that `fuse` or `fuse_matrix` made, and returns a `status`.
   template <class Pass>
   auto run(const Pass& pass) const {
     detail::cpu_call<Pass>::name_on_host();
@@ -63,8 +63,7 @@ struct basic_cpu {
     }
   }
 
-  /// Runs many passes of one type, or none if any is refused. `generate(add)` calls `add(pass)` for
-  /// each; it is called several times, from several threads, and must give the same each time.
+  /// `generate` is called several times, and from several threads.
   template <class Pass, class Generate>
   status run_list(const Generate& generate) const {
     static_assert(!detail::is_matrix_pass<Pass>, "lowprec: run matrix passes one at a time");
@@ -82,7 +81,6 @@ struct basic_cpu {
     return result;
   }
 
-  /// Calls `task()` once, where the passes run: for work on a few scalars between them.
   template <class Task>
   status run_once(const Task& task) const {
     if (const status refused = check(); !refused.ok()) return refused;

@@ -1,5 +1,6 @@
 /// \file
 /// The CUDA launcher. It only enqueues kernels: it never allocates, copies or synchronises.
+/// `pass.hpp` says what a launcher is.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -66,10 +67,10 @@ void fill_entry(gpu_entry<Pass>& entry, const Pass& pass) {
 /// #gpu.
 template <class Tuning, int... Targets>
 struct tuned_gpu {
-  using tuning = Tuning;          ///< Such as `default_gpu_tuning`.
-  cudaStream_t stream = nullptr;  ///< Where the kernels go.
+  using tuning = Tuning;
+  cudaStream_t stream = nullptr;
 
-  /// Enqueues a pass that `fuse` or `fuse_matrix` made, as one kernel.
+  /// A pass is one kernel.
   template <class Pass>
   status run(const Pass& pass) const {
     if constexpr (detail::is_matrix_pass<Pass>) {
@@ -79,9 +80,7 @@ struct tuned_gpu {
     }
   }
 
-  /// Enqueues many passes of one type, a hundred or more to a kernel, or none if any is refused.
-  /// `generate(add)` calls `add(pass)` for each. If they need several kernels it is called twice,
-  /// and must give the same both times.
+  /// A hundred passes or more share a kernel. If they need several, `generate` is called twice.
   template <class Pass, class Generate>
   status run_list(const Generate& generate) const {
     static_assert(!detail::is_matrix_pass<Pass>, "lowprec: run matrix passes one at a time");
@@ -94,7 +93,6 @@ struct tuned_gpu {
         generate);
   }
 
-  /// Enqueues one call of `task()` on one thread: for work on a few scalars between passes.
   template <class Task>
   status run_once(Task task) const {
     return launch(detail::task_kernel<tuned_gpu, Task>, 1, 1, task);

@@ -180,16 +180,14 @@ auto to_lines(const Outputs&... outputs) {
 
 /// A storage that reads totals as floats, for a flat pass over the rows or the columns.
 struct line_sum_values {
-  static constexpr int granule = 1;  ///< Totals are independent.
-  const line_sum* totals;            ///< The array.
+  static constexpr int granule = 1;
+  const line_sum* totals;
 
-  /// Visits the array.
   template <class Visit>
   void planes(Visit&& visit) {
     visit(totals, 1);
   }
 
-  /// The tile's values.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     typename Tile::floats values(0.0F);

@@ -12,11 +12,11 @@ namespace lowprec {
 /// Which elements a matrix pass covers. In every storage, column `c` of row `r` is element
 /// `r * stride + c`, and rounds as that element does in a flat pass with this offset and noise.
 struct matrix_extent {
-  uint64_t rows = 0;          ///< How many.
-  uint64_t columns = 0;       ///< How many.
+  uint64_t rows = 0;
+  uint64_t columns = 0;
   uint64_t stride = columns;  ///< From one row to the next, in elements.
   uint64_t offset = 0;        ///< The global index of the first element.
-  noise_address noise = {};   ///< For storages that round stochastically.
+  noise_address noise = {};
 };
 
 /// A tile that knows its place in a matrix. Its column is a multiple of `N`, but its global index
@@ -27,13 +27,11 @@ struct matrix_tile : tile<N, Whole, Backend> {
   uint32_t column = 0;     ///< Of lane 0.
   void* staged = nullptr;  ///< Where to_lines() puts its values.
 
-  /// As tile::rounding().
   template <class Mode>
   [[nodiscard]] LOWPREC_INLINE auto rounding(Mode mode) const {
     return tile<N, Whole, Backend>::rounding(mode);
   }
 
-  /// \copydoc rounding()
   template <int Draw, int Bits, int Shift>
   [[nodiscard]] LOWPREC_INLINE auto rounding(addressed_noise<Draw, Bits, Shift> mode) const {
     tile<N, Whole, Backend> aligned = *this;

@@ -1,5 +1,11 @@
 /// \file
 /// The operands of a fused pass: what a rule is handed for each storage, and what becomes of it.
+///
+/// Users make operands with reading(), writing(), updating(), accessing() and reducing(). For each
+/// tile, a launcher calls `open(tile, accumulator)` on every operand, hands the results to the
+/// rule, and then calls `close(tile, result)` on each, so every operand is opened before any is
+/// closed. `arrays(visit)` gives the checks an operand's memory, and its constants give the pass
+/// its granule, its noise and the type of its total.
 #pragma once
 
 #include <lowprec/storage/plain.hpp>
@@ -9,13 +15,12 @@ namespace lowprec {
 /// A storage at one tile, for a rule that wants to see what a store kept.
 template <class Storage, class Tile>
 struct cell {
-  const Storage& storage;  ///< The tensor.
-  const Tile& tile;        ///< The place in it.
+  const Storage& storage;
+  const Tile& tile;
 
-  /// The values.
   [[nodiscard]] LOWPREC_INLINE auto load() const { return storage.load(tile); }
 
-  /// Writes the values; returns them as stored.
+  /// Returns the values as stored.
   template <class Values>
   LOWPREC_INLINE auto store(const Values& x) const {  // NOLINT(modernize-use-nodiscard)
     return storage.store(tile, x);
@@ -25,8 +30,8 @@ struct cell {
 /// A side output at one tile.
 template <class Accumulator, class Tile>
 struct side_output {
-  Accumulator& accumulator;  ///< This thread's part of the total.
-  const Tile& tile;          ///< The elements that are being added.
+  Accumulator& accumulator;
+  const Tile& tile;
 
   /// Adds vectors to the total, which says what that means. Call it at most once for each tile.
   template <class... Values>

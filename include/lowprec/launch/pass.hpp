@@ -1,5 +1,16 @@
 /// \file
-/// A fused pass: one rule over the elements of several storages, for any launcher to run.
+/// A fused pass: one rule over the elements of several storages, for any launcher to run. fuse()
+/// says what a rule is.
+///
+/// A launcher, such as `cpu` or `gpu`, decides where passes run. Every array that it is given must
+/// be in memory that it can reach, which is called the launcher's memory. It has three functions,
+/// each of which returns a `status`:
+/// - `run(pass)` runs a pass that fuse() or fuse_matrix() made;
+/// - `run_list<Pass>(generate)` runs many flat passes of one type, or none if any is refused.
+///   `generate(add)` calls `add(pass)` for each, and must give the same passes whenever it is
+///   called;
+/// - `run_once(task)` calls `task()` once, on one thread, where the passes run and in order with
+///   them. It is for work on a few scalars between passes.
 #pragma once
 
 #include <lowprec/launch/operands.hpp>
@@ -10,9 +21,9 @@ namespace lowprec {
 
 /// Which elements a pass covers.
 struct extent {
-  uint64_t size = 0;         ///< How many.
-  uint64_t offset = 0;       ///< The global index of the first, if they are a shard of a tensor.
-  noise_address noise = {};  ///< For storages that round stochastically.
+  uint64_t size = 0;
+  uint64_t offset = 0;  ///< The global index of the first, if they are a shard of a tensor.
+  noise_address noise = {};
 };
 
 /// Launchers deal out work in chunks of this many global indices, and reductions round by them.

@@ -23,11 +23,11 @@ struct lattice_noise {
                 "lowprec: a lattice draw has 19 independent bits, or 20 for the draws 0 to 3");
 };
 
-/// A `noise_address` that asks `convert` or a quantiser for lattice noise.
+/// A `noise_address`, with the same fields, that asks `convert` or a quantiser for lattice noise.
 struct lattice_address {
-  uint64_t seed = 0;    ///< One for a run.
-  uint32_t step = 0;    ///< Changes each time the same elements are rounded.
-  uint32_t stream = 0;  ///< One for each tensor.
+  uint64_t seed = 0;
+  uint32_t step = 0;
+  uint32_t stream = 0;
 };
 
 /// The noise of one chunk of global indices. Making it takes the Philox call; after that, any
@@ -47,7 +47,6 @@ class lattice {
     stride_ = block.words[1];
   }
 
-  /// Whether a global index is in this chunk.
   [[nodiscard]] LOWPREC_INLINE constexpr bool has(uint64_t index) const {
     return index / size == chunk_;
   }

@@ -10,10 +10,9 @@ namespace lowprec {
 /// and Oishi). `T` is an arithmetic format, `float`, `double` or a `vec` of those.
 template <class T>
 struct compensated_sum {
-  T sum{};    ///< The plain running sum.
-  T error{};  ///< The sum of what it lost.
+  T sum{};
+  T error{};  ///< The sum of what the additions to `sum` lost.
 
-  /// Adds `x`.
   LOWPREC_INLINE void add(const T& x) {
     const with_error<T> step = two_sum(sum, x);
     sum = step.value;
@@ -27,7 +26,7 @@ struct compensated_sum {
     error = detail::compute<detail::op::add>(error, product.error);
   }
 
-  /// The compensated sum. Infinity stays infinity.
+  /// Infinity stays infinity.
   [[nodiscard]] LOWPREC_INLINE T value() const {
     return detail::if_finite(sum, detail::compute<detail::op::add>(sum, error), sum);
   }

@@ -37,7 +37,6 @@ struct descent_metrics {
                : exact::divide(static_cast<double>(lost.value), static_cast<double>(updates.value));
   }
 
-  /// Adds another.
   LOWPREC_INLINE void merge(const descent_metrics& part, int worker = 0, int workers = 1) {
     intended.merge(part.intended, worker, workers);
     along_stored.merge(part.along_stored, worker, workers);
@@ -47,11 +46,9 @@ struct descent_metrics {
     largest_change.merge(part.largest_change, worker, workers);
   }
 
-  /// A thread's state for one chunk.
   template <int Columns>
   class accumulator {
    public:
-    /// Starts a chunk.
     LOWPREC_INLINE explicit accumulator(descent_metrics& total)
         : intended_(total.intended),
           along_stored_(total.along_stored),
@@ -73,7 +70,6 @@ struct descent_metrics {
       largest_change_.add(tile, change);
     }
 
-    /// Adds the chunk to the total.
     LOWPREC_INLINE void flush() {
       intended_.flush();
       along_stored_.flush();

@@ -2,9 +2,12 @@
 /// A sum that order cannot change, and what a total is.
 ///
 /// A total is what a pass reduces into. It is made of `int64_t` words, starts as all zeros, and has
-/// - `accumulator<Columns>`, a thread's state for one chunk, with `add(tile, vectors...)` and
-///   `flush()`. It has all 256 columns on the CPU, and a thread's own 8 on the GPU;
-/// - `merge(part, worker, workers)`, which `workers` threads share.
+/// - `accumulator<Columns>`, a thread's state for one chunk. It has all 256 columns on the CPU, and
+///   a thread's own 8 on the GPU. A launcher constructs one from the total at the start of each
+///   chunk, the rule calls `add(tile, vectors...)` through its `side_output`, and `flush()` then
+///   adds the chunk to the total;
+/// - `merge(part, worker, workers)`, which adds another total to this one. Each of `workers`
+///   threads calls it with its own number, and does its share.
 #pragma once
 
 #include <lowprec/reduce/atomic_words.hpp>
@@ -38,7 +41,6 @@ struct exact_sum {
     add_to_word(digit[2], sign * static_cast<uint32_t>(upper >> 32));
   }
 
-  /// Adds another sum.
   LOWPREC_INLINE void merge(const exact_sum& part, int worker = 0, int workers = 1) {
     detail::add_to_words(words, part.words, worker, workers);
   }
@@ -60,7 +62,6 @@ struct exact_sum {
   template <int Columns>
   class accumulator {
    public:
-    /// Starts a chunk.
     LOWPREC_INLINE explicit accumulator(exact_sum& total) : total_(&total) {}
 
     /// Adds the products of the lanes, each exact.
@@ -82,13 +83,11 @@ struct exact_sum {
       }
     }
 
-    /// Adds the lanes.
     template <class Tile>
     LOWPREC_INLINE void add(const Tile& tile, const typename Tile::floats& x) {
       add(tile, x, 1.0F);
     }
 
-    /// Adds the chunk to the total.
     LOWPREC_INLINE void flush() {
       LOWPREC_DETAIL_UNROLL
       for (int count = Columns / 2; count > 0; count /= 2) {

@@ -23,10 +23,8 @@ struct exponent_histogram {
     return known ? words[exponent - lowest_exponent] : 0;
   }
 
-  /// How many were zero.
   [[nodiscard]] LOWPREC_INLINE int64_t zeros() const { return words[zero]; }
 
-  /// How many were infinite or NaN.
   [[nodiscard]] LOWPREC_INLINE int64_t nonfinite() const { return words[not_finite]; }
 
   /// The share of the finite values other than zero that would round to zero.
@@ -35,7 +33,6 @@ struct exponent_histogram {
   /// The share of those that would round past the largest value.
   [[nodiscard]] LOWPREC_HOST_DEVICE double overflow_share() const { return share(overflow); }
 
-  /// Adds another.
   LOWPREC_INLINE void merge(const exponent_histogram& part, int worker = 0, int workers = 1) {
     detail::add_to_words(words, part.words, worker, workers);
   }
@@ -57,10 +54,8 @@ struct exponent_histogram {
   template <int Columns>
   class accumulator {
    public:
-    /// Starts a chunk.
     LOWPREC_INLINE explicit accumulator(exponent_histogram& total) : total_(&total) {}
 
-    /// Counts the lanes.
     template <class Tile>
     LOWPREC_INLINE void add(const Tile& tile, const typename Tile::floats& x, float scale) {
       LOWPREC_DETAIL_UNROLL
@@ -69,7 +64,6 @@ struct exponent_histogram {
       }
     }
 
-    /// Nothing is pending.
     LOWPREC_INLINE void flush() {}
 
    private:

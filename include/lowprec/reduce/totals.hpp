@@ -54,31 +54,26 @@ class lane_words {
 struct largest_magnitude {
   int64_t word;  ///< The bits of a float that is not negative, in which NaN sorts last.
 
-  /// The magnitude; 0 if none was seen.
+  /// 0 if none was seen.
   [[nodiscard]] LOWPREC_INLINE float value() const {
     return detail::float_of(static_cast<uint32_t>(word));
   }
 
-  /// Takes in another.
   LOWPREC_INLINE void merge(const largest_magnitude& part, int worker = 0, int /*workers*/ = 1) {
     if (worker == 0) detail::raise_word(word, part.word);
   }
 
-  /// A thread's state for one chunk.
   template <int Columns>
   class accumulator {
    public:
-    /// Starts a chunk.
     LOWPREC_INLINE explicit accumulator(largest_magnitude& total) : total_(&total) {}
 
-    /// Takes in the lanes.
     template <class Tile>
     LOWPREC_INLINE void add(const Tile& tile, const typename Tile::floats& x) {
       lanes_.template set<Tile>(
           detail::larger(lanes_.template get<Tile>(), tile.existing(detail::float_magnitudes(x))));
     }
 
-    /// Adds the chunk to the total.
     LOWPREC_INLINE void flush() {
       const uint32_t largest = lanes_.combined(detail::larger_word{});
       // Processors make different NaNs; the total keeps one.
@@ -94,27 +89,22 @@ struct largest_magnitude {
 
 /// How many lanes of masks were true. All-reduce it with addition.
 struct lane_count {
-  int64_t value;  ///< The count.
+  int64_t value;
 
-  /// Adds another.
   LOWPREC_INLINE void merge(const lane_count& part, int worker = 0, int /*workers*/ = 1) {
     if (worker == 0) detail::add_to_word(value, part.value);
   }
 
-  /// A thread's state for one chunk.
   template <int Columns>
   class accumulator {
    public:
-    /// Starts a chunk.
     LOWPREC_INLINE explicit accumulator(lane_count& total) : total_(&total) {}
 
-    /// Counts the true lanes.
     template <class Tile, class Mask>
     LOWPREC_INLINE void add(const Tile& tile, const Mask& mask) {
       lanes_.template set<Tile>(lanes_.template get<Tile>() - tile.existing(mask.words));
     }
 
-    /// Adds the chunk to the total.
     LOWPREC_INLINE void flush() {
       const uint32_t count = lanes_.combined(detail::word_sum{});
       if (detail::leads_warp()) detail::add_to_word(total_->value, count);
@@ -130,22 +120,17 @@ struct lane_count {
 struct sum_of_squares {
   exact_sum squares;  ///< All-reduce its words with addition.
 
-  /// The Euclidean norm.
   [[nodiscard]] LOWPREC_HOST_DEVICE double norm() const { return exact::sqrt(squares.value()); }
 
-  /// Adds another.
   LOWPREC_INLINE void merge(const sum_of_squares& part, int worker = 0, int workers = 1) {
     squares.merge(part.squares, worker, workers);
   }
 
-  /// A thread's state for one chunk.
   template <int Columns>
   struct accumulator : exact_sum::accumulator<Columns> {
-    /// Starts a chunk.
     LOWPREC_INLINE explicit accumulator(sum_of_squares& total)
         : exact_sum::accumulator<Columns>(total.squares) {}
 
-    /// Adds the squares of the lanes.
     template <class Tile>
     LOWPREC_INLINE void add(const Tile& tile, const typename Tile::floats& x) {
       exact_sum::accumulator<Columns>::add(tile, x, x);

@@ -9,7 +9,6 @@ namespace lowprec {
 
 /// `exact::add` as a functor.
 struct exact_plus {
-  /// The rounded sum.
   template <class T>
   LOWPREC_INLINE T operator()(T a, T b) const {
     return exact::add(a, b);

@@ -17,8 +17,8 @@ struct gradient_correction {
 /// The total of a pass over gradients. To combine several processes, all-reduce `squares` with
 /// addition and `largest` with the maximum.
 struct gradient_statistics {
-  sum_of_squares squares;     ///< For the norm.
-  largest_magnitude largest;  ///< For overflow.
+  sum_of_squares squares;
+  largest_magnitude largest;
 
   /// For gradients that carry the loss scale `scale`. If `max_norm` is positive they are clipped to
   /// it, as by PyTorch's `clip_grad_norm_`.
@@ -38,28 +38,23 @@ struct gradient_statistics {
     detail::raise_word(largest.word, detail::infinity_bits<float>);
   }
 
-  /// Adds another.
   LOWPREC_INLINE void merge(const gradient_statistics& part, int worker = 0, int workers = 1) {
     squares.merge(part.squares, worker, workers);
     largest.merge(part.largest, worker, workers);
   }
 
-  /// A thread's state for one chunk.
   template <int Columns>
   class accumulator {
    public:
-    /// Starts a chunk.
     LOWPREC_INLINE explicit accumulator(gradient_statistics& total)
         : squares_(total.squares), largest_(total.largest) {}
 
-    /// Takes in the lanes.
     template <class Tile>
     LOWPREC_INLINE void add(const Tile& tile, const typename Tile::floats& x) {
       squares_.add(tile, x);
       largest_.add(tile, x);
     }
 
-    /// Adds the chunk to the total.
     LOWPREC_INLINE void flush() {
       squares_.flush();
       largest_.flush();

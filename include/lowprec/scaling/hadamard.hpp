@@ -14,14 +14,13 @@ namespace lowprec {
 struct hadamard {
   uint16_t signs = 0;  ///< Bit `i` is set if `s[i]` is -1.
 
-  /// The transform.
   template <int N, class Backend>
   [[nodiscard]] LOWPREC_INLINE vec<float, N, Backend> apply(const vec<float, N, Backend>& x,
                                                             uint32_t first = 0) const {
     return butterflies(x * signed_quarters<N, Backend>(first), first);
   }
 
-  /// Its inverse, to within rounding.
+  /// The inverse of apply(), to within rounding.
   template <int N, class Backend>
   [[nodiscard]] LOWPREC_INLINE vec<float, N, Backend> undo(const vec<float, N, Backend>& x,
                                                            uint32_t first = 0) const {

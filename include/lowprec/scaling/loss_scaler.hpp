@@ -38,15 +38,14 @@ LOWPREC_HOST_DEVICE inline void refuse(const char* message) {
 /// Megatron: an overflow spends one and backs off once none is left, and growth refills them.
 class loss_scaler {
  public:
-  /// The policy.
   struct config {
-    double initial_scale = 65536;     ///< Between the limits.
-    double growth_factor = 2;         ///< More than 1.
-    double backoff_factor = 0.5;      ///< Between 0 and 1.
-    int64_t growth_interval = 2000;   ///< Clean steps in a row before the scale grows.
-    int64_t hysteresis = 1;           ///< Overflows since the last growth before it backs off.
-    double min_scale = 1;             ///< The floor.
-    double max_scale = 4294967296.0;  ///< The ceiling.
+    double initial_scale = 65536;    ///< Between the limits.
+    double growth_factor = 2;        ///< More than 1.
+    double backoff_factor = 0.5;     ///< Between 0 and 1.
+    int64_t growth_interval = 2000;  ///< Clean steps in a row before the scale grows.
+    int64_t hysteresis = 1;          ///< Overflows since the last growth before it backs off.
+    double min_scale = 1;
+    double max_scale = 4294967296.0;
 
     /// Names the first field that is wrong.
     LOWPREC_HOST_DEVICE status check() const {
@@ -75,20 +74,19 @@ class loss_scaler {
 
   /// The whole state, as 13 fields of 8 bytes. Write it to a checkpoint as it is.
   struct saved_state {
-    int64_t version = 1;          ///< Of this layout.
-    config policy;                ///< The configuration, in its order.
+    int64_t version = 1;  ///< Of this layout.
+    config policy;
     double scale = 65536;         ///< A float's value.
     int64_t clean_steps = 0;      ///< Since the last overflow or growth.
     int64_t hysteresis_left = 1;  ///< Overflows until it backs off.
-    int64_t skipped_steps = 0;    ///< In all.
-    int64_t last_step = 0;        ///< 0 if clean, 1 if skipped, 2 if skipped at the floor.
+    int64_t skipped_steps = 0;
+    int64_t last_step = 0;  ///< 0 if clean, 1 if skipped, 2 if skipped at the floor.
   };
 
-  /// The default policy.
   LOWPREC_HOST_DEVICE loss_scaler() : state_{} {}
 
-  /// A policy of your own. If `policy.check()` fails, this throws `std::invalid_argument` with its
-  /// message; without exceptions, or on the GPU, it prints the message and stops.
+  /// If `policy.check()` fails, this throws `std::invalid_argument` with its message; without
+  /// exceptions, or on the GPU, it prints the message and stops.
   LOWPREC_HOST_DEVICE explicit loss_scaler(const config& policy) : state_{} {
     if (const status checked = policy.check(); !checked.ok()) detail::refuse(checked.message());
     state_.policy = policy;
@@ -124,12 +122,10 @@ class loss_scaler {
     }
   }
 
-  /// Whether the last step overflowed.
   [[nodiscard]] LOWPREC_HOST_DEVICE bool skipped_last_step() const {
     return state_.last_step != clean;
   }
 
-  /// How many steps have overflowed.
   [[nodiscard]] LOWPREC_HOST_DEVICE int64_t skipped_steps() const { return state_.skipped_steps; }
 
   /// Whether the last step overflowed with the scale already at its floor: scaling cannot help.

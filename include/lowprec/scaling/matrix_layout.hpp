@@ -62,9 +62,7 @@ class matrix_layout {
   /// Says what was wrong with the constructor's arguments. All sizes are then zero.
   LOWPREC_HOST_DEVICE constexpr status check() const { return status(fault_); }
 
-  /// The rows, without padding.
   [[nodiscard]] LOWPREC_INLINE constexpr uint32_t rows() const { return rows_; }
-  /// The columns, without padding.
   [[nodiscard]] LOWPREC_INLINE constexpr uint32_t columns() const { return columns_; }
   /// The rows that a product is told of.
   [[nodiscard]] LOWPREC_INLINE constexpr uint32_t padded_rows() const { return padded_rows_; }

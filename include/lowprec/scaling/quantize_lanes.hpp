@@ -11,8 +11,8 @@ namespace lowprec {
 /// Some elements of a block, and the block's scale.
 template <class Elements, class Scale>
 struct scaled_lanes {
-  Elements elements;  ///< A vector.
-  Scale scale;        ///< What they are multiplied by when read.
+  Elements elements;
+  Scale scale;  ///< What they are multiplied by when read.
 };
 
 namespace detail {

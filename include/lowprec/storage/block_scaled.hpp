@@ -13,26 +13,23 @@ namespace lowprec {
 template <class Item, class Mode = nearest_even_t, scale_rule Rule = scale_rule::round_up,
           bool KeepPositive = false>
 struct mx {
-  static constexpr int granule = 32;                         ///< The block.
-  static constexpr noise_usage noise_bits = noise_of<Mode>;  ///< What it rounds with.
-  Item* values;                                              ///< The elements.
+  static constexpr int granule = 32;
+  static constexpr noise_usage noise_bits = noise_of<Mode>;
+  Item* values;
   detail::scale_beside<Item, e8m0>* scales;  ///< One for each block; the last may be short.
 
-  /// Visits both arrays.
   template <class Visit>
   LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
     visit_array(visit, "values", values, detail::elements_per_item<Item>);
     visit_array(visit, "scales", scales, granule);
   }
 
-  /// The tile's values.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     using blocks = detail::blocks_of<granule, Tile>;
     return cast<float>(tile.load(values)) * blocks::spread(blocks::load_scales(tile, scales));
   }
 
-  /// Scales, rounds and writes them; returns them as stored.
   template <class Tile>
   LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
     using namespace detail;
@@ -70,13 +67,12 @@ struct mx {
 template <class Item = fp4x2_e2m1, class Mode = nearest_even_t>
 struct nvfp4 {
   static_assert(detail::same<detail::element_of<Item>, fp4_e2m1>, "lowprec: NVFP4 holds fp4_e2m1");
-  static constexpr int granule = 16;                         ///< The block.
-  static constexpr noise_usage noise_bits = noise_of<Mode>;  ///< What it rounds with.
-  Item* values;                                              ///< The elements.
+  static constexpr int granule = 16;
+  static constexpr noise_usage noise_bits = noise_of<Mode>;
+  Item* values;
   detail::scale_beside<Item, fp8_e4m3>* scales;  ///< One for each block; the last may be short.
   const float* tensor_scale;                     ///< From nvfp4_tensor_scale().
 
-  /// Visits the arrays and the tensor's scale.
   template <class Visit>
   LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
     visit_array(visit, "values", values, detail::elements_per_item<Item>);
@@ -84,7 +80,6 @@ struct nvfp4 {
     visit_array(visit, "tensor_scale", tensor_scale, 0);
   }
 
-  /// The tile's values.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     using blocks = detail::blocks_of<granule, Tile>;
@@ -93,7 +88,6 @@ struct nvfp4 {
            *tensor_scale;
   }
 
-  /// Scales, rounds and writes them; returns them as stored.
   template <class Tile>
   LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
     using namespace detail;

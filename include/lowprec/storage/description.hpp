@@ -17,17 +17,17 @@ struct array_description {
   const char* part = "";  ///< Which storage it is in, if this one is made of several.
   const char* name = "";  ///< Such as "values" or "scales"; empty if the storage gives none.
   const char* type = "";  ///< Of an element, such as "bf16" or "float"; empty for a user's type.
-  array_scope scope = array_scope::element;  ///< What an item belongs to.
-  size_t item_bytes = 0;                     ///< The size of an item.
-  int elements_per_item = 1;                 ///< 2 for packed fp4; a block's size; 0 for a tensor.
-  bool is_const = false;                     ///< Whether it can only be read.
+  array_scope scope = array_scope::element;
+  size_t item_bytes = 0;
+  int elements_per_item = 1;  ///< 2 for packed fp4; a block's size; 0 for a tensor.
+  bool is_const = false;
 };
 
 /// All of them, in the order of `planes`.
 struct array_descriptions {
   static constexpr int capacity = 16;       ///< Later ones are counted, but not described.
   array_description arrays[capacity] = {};  ///< The first `count`.
-  int count = 0;                            ///< How many the storage has.
+  int count = 0;
 };
 
 namespace detail {
@@ -133,12 +133,10 @@ struct noise_usage {
   uint32_t lattice_draws = 0;  ///< A bit for each draw of `lattice_noise`.
   bool is_shared = false;      ///< Whether two of the things that were added use the same bit.
 
-  /// Whether it uses any.
   [[nodiscard]] LOWPREC_HOST_DEVICE constexpr bool any() const {
     return (low_draws | high_draws | lattice_draws) != 0;
   }
 
-  /// The bits of both.
   LOWPREC_HOST_DEVICE constexpr noise_usage operator+(const noise_usage& other) const {
     const noise_usage both{low_draws & other.low_draws, high_draws & other.high_draws,
                            lattice_draws & other.lattice_draws};

@@ -26,16 +26,14 @@ struct mean_and_rms_values {
 ///
 /// A root below its range is raised to 2^-50. One above is lowered to 13,312, and the mean in
 /// proportion. A mean below 2^-57, the least that any word holds, is dropped and never rounded up.
-/// A word has no NaN: if either value is one, it stores all zero
-/// bits, which are a mean of 0 under the least root.
+/// A word has no NaN: if either value is one, it stores all zero bits, which are a mean of 0 under
+/// the least root.
 template <class MeanMode = nearest_even_t, class RmsMode = nearest_even_t>
 struct mean_and_rms {
-  static constexpr int granule = 1;  ///< Elements are independent.
-  static constexpr noise_usage noise_bits =
-      noise_of<MeanMode> + noise_of<RmsMode>;  ///< What it rounds with.
+  static constexpr int granule = 1;
+  static constexpr noise_usage noise_bits = noise_of<MeanMode> + noise_of<RmsMode>;
   uint16_t* values;  ///< Each has the bits of a finite bf16, and can travel as one.
 
-  /// Visits the array.
   template <class Visit>
   LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
     visit_array(visit, "values", values, 1);
@@ -58,13 +56,11 @@ struct mean_and_rms {
     return result;
   }
 
-  /// The tile's values.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     return decode(tile.load(values));
   }
 
-  /// Rounds and writes them; returns them as stored.
   template <class Tile, class Floats>
   LOWPREC_INLINE auto store(const Tile& tile, mean_and_rms_values<Floats> x) const {
     using namespace detail;
@@ -170,7 +166,6 @@ struct mean_and_rms {
   }
 };
 
-/// It treats all lanes alike.
 template <class MeanMode, class RmsMode>
 inline constexpr bool ignores_lane_order<mean_and_rms<MeanMode, RmsMode>> = true;
 

@@ -6,30 +6,28 @@
 
 namespace lowprec {
 
-/// The value rounded to nearest, and what that left over. A non-finite head has a zero tail.
+/// The value rounded to nearest, which the model reads, and what that left over. A non-finite head
+/// has a zero tail.
 template <class Item>
 struct pair {
   static_assert(detail::elements_per_item<Item> == 1,
                 "lowprec: a pair has one element to an item; write pair<bf16>, not a packed type");
-  using item_type = Item;            ///< What the model reads.
-  static constexpr int granule = 1;  ///< Elements are independent.
-  Item* head;                        ///< What the model reads.
-  Item* tail;                        ///< The rest.
+  using item_type = Item;
+  static constexpr int granule = 1;
+  Item* head;
+  Item* tail;
 
-  /// Visits both arrays.
   template <class Visit>
   LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
     visit_array(visit, "values", head, 1);
     visit_array(visit, "tail", tail, 1);
   }
 
-  /// The tile's values.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     return cast<float>(tile.load(head)) + cast<float>(tile.load(tail));
   }
 
-  /// Splits and writes them; returns them as stored.
   template <class Tile>
   LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
     using namespace detail;
@@ -48,7 +46,6 @@ struct pair {
   }
 };
 
-/// It treats all lanes alike.
 template <class Item>
 inline constexpr bool ignores_lane_order<pair<Item>> = detail::holds_bf16<Item>;
 

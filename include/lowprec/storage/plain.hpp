@@ -2,15 +2,20 @@
 /// Storages that hold each value in one element, and what a storage is.
 ///
 /// A storage says how a tensor of reals is held. It is a struct of pointers with
-/// - `granule`: how many adjacent elements must be stored together;
-/// - `load(tile)`, which gives floats, and `store(tile, floats)`, which returns them as stored;
+/// - `granule`: how many adjacent elements must be stored together, a power of two up to 32. It is
+///   1 if elements are independent, 2 for packed fp4, and a block's size under block scales;
+/// - `load(tile)`, which gives the tile's values as floats, and `store(tile, floats)`, which rounds
+///   and writes them, and returns them as stored;
 /// - `planes(visit)`, which calls `visit(pointer, elements_per_item)` on each of its arrays. The
-///   first is the one that a model reads, if any is, and `item_type` is then its type. A pointer
-///   to something other than elements, such as a tensor's scale, has 0 elements per item. Make it
+///   first is the one that a model reads, if any is, and `item_type` is then its type. A pointer to
+///   something other than elements, such as a tensor's scale, has 0 elements per item. Make it
 ///   `constexpr` and call visit_array(), and the arrays have names and are checked when compiled;
 /// - if it rounds stochastically, `noise_bits`, from `noise_of<Mode>`;
 /// - if it holds weights, `resynchronize(tile)`, which drops whatever no longer agrees with the
 ///   first array, and leaves that array alone.
+///
+/// A storage whose items have at most 16 bits, and that treats all lanes alike, may also specialise
+/// `ignores_lane_order`.
 #pragma once
 
 #include <lowprec/storage/description.hpp>
@@ -60,22 +65,19 @@ LOWPREC_DETAIL_HOST Storage advanced(Storage storage, uint64_t first) {
 /// An array whose elements reach a rule in their own type, with no conversion.
 template <class Item>
 struct elements {
-  static constexpr int granule = detail::granule_of<Item>;  ///< 2 for packed fp4, else 1.
-  Item* values;                                             ///< The array.
+  static constexpr int granule = detail::granule_of<Item>;
+  Item* values;
 
-  /// Visits the array.
   template <class Visit>
   LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
     visit_array(visit, "values", values, detail::elements_per_item<Item>);
   }
 
-  /// The tile's elements.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     return tile.load(values);
   }
 
-  /// Writes and returns them.
   template <class Tile, class Vector>
   LOWPREC_INLINE Vector store(const Tile& tile, const Vector& x) const {
     tile.store(values, x);
@@ -83,67 +85,58 @@ struct elements {
   }
 };
 
-/// One array, rounded in `Mode`; which noise makes stochastic. A const `Item` only loads.
+/// One array, rounded in `Mode`, which may be a kind of noise. A const `Item` only loads.
 template <class Item, class Mode = nearest_even_t, class Overflow = overflow_t>
 struct plain {
-  using item_type = Item;                                    ///< What the model reads.
-  static constexpr int granule = detail::granule_of<Item>;   ///< 2 for packed fp4, else 1.
-  static constexpr noise_usage noise_bits = noise_of<Mode>;  ///< What it rounds with.
-  Item* values;                                              ///< The array.
+  using item_type = Item;
+  static constexpr int granule = detail::granule_of<Item>;
+  static constexpr noise_usage noise_bits = noise_of<Mode>;
+  Item* values;
 
-  /// Visits the array.
   template <class Visit>
   LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
     visit_array(visit, "values", values, detail::elements_per_item<Item>);
   }
 
-  /// The tile's values.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     return cast<float>(tile.load(values));
   }
 
-  /// Rounds and writes them; returns them as stored.
   template <class Tile>
   LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
     return store_rounded<Mode, Overflow>(tile, values, x);
   }
 
-  /// There is nothing beside the array.
   template <class Tile>
   LOWPREC_INLINE void resynchronize(const Tile& /*tile*/) const {}
 };
 
-/// It treats all lanes alike.
 template <class Item, class Mode, class Overflow>
 inline constexpr bool ignores_lane_order<plain<Item, Mode, Overflow>> = detail::holds_bf16<Item>;
-/// It treats all lanes alike.
 template <class Item>
 inline constexpr bool ignores_lane_order<elements<Item>> = detail::holds_bf16<Item>;
 
 /// An fp32 master, and a copy for the model that is rounded in `Mode` and never read back.
 template <class Item, class Mode = nearest_even_t>
 struct master_copy {
-  using item_type = Item;                                    ///< What the model reads.
-  static constexpr int granule = detail::granule_of<Item>;   ///< 1.
-  static constexpr noise_usage noise_bits = noise_of<Mode>;  ///< What it rounds with.
-  Item* copy;                                                ///< What the model reads.
-  float* master;                                             ///< The value.
+  using item_type = Item;
+  static constexpr int granule = detail::granule_of<Item>;
+  static constexpr noise_usage noise_bits = noise_of<Mode>;
+  Item* copy;
+  float* master;
 
-  /// Visits both arrays.
   template <class Visit>
   LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
     visit_array(visit, "values", copy, detail::elements_per_item<Item>);
     visit_array(visit, "master", master, 1);
   }
 
-  /// The tile's values.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     return tile.load(master);
   }
 
-  /// Writes both arrays; returns `x`.
   template <class Tile>
   LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
     tile.store(master, x);
@@ -165,7 +158,7 @@ struct master_copy {
     }
   }
 
-  /// Makes that the master.
+  /// Makes load_agreeing() the master.
   template <class Tile>
   LOWPREC_INLINE void resynchronize(const Tile& tile) const {
     tile.store(master, load_agreeing(tile));

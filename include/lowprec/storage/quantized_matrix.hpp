@@ -121,10 +121,10 @@ struct quantized_row;
 template <class Format, class Mode = nearest_even_t>
 class quantized_matrix {
  public:
-  using format = stdx::remove_const_t<Format>;                         ///< Without `const`.
-  using item = detail::scale_beside<Format, typename Format::item>;    ///< Of the elements.
-  using scale = detail::scale_beside<Format, typename Format::scale>;  ///< Of the scales.
-  using outer_scale = detail::scale_beside<Format, float>;             ///< Of the tensor.
+  using format = stdx::remove_const_t<Format>;
+  using item = detail::scale_beside<Format, typename Format::item>;
+  using scale = detail::scale_beside<Format, typename Format::scale>;
+  using outer_scale = detail::scale_beside<Format, float>;
 
   /// `elements` are aligned to 16 bytes. NVFP4 needs a `tensor_scale`, and no other takes one.
   quantized_matrix(const matrix_layout<format>& layout, span<item> elements, span<scale> scales,
@@ -154,7 +154,6 @@ class quantized_matrix {
   /// Says what is wrong with the constructor's arguments. Launchers call it; your kernel cannot.
   status check() const { return checked_; }
 
-  /// Its sizes.
   [[nodiscard]] LOWPREC_INLINE const matrix_layout<format>& layout() const { return layout_; }
 
   /// One row, as a storage for a kernel of your own.
@@ -198,10 +197,9 @@ class quantized_matrix {
 /// cover.
 template <class Format, class Mode>
 struct quantized_row {
-  const quantized_matrix<Format, Mode>& matrix;  ///< What it is a row of, which must outlive it.
-  uint32_t number;                               ///< Which.
+  const quantized_matrix<Format, Mode>& matrix;  ///< It must outlive the row.
+  uint32_t number;
 
-  /// The tile's values.
   template <class Tile>
   LOWPREC_INLINE typename Tile::floats load(const Tile& tile) const {
     using quantizer = quantizer_for<Tile::size, typename Tile::backend_type>;
@@ -221,8 +219,8 @@ struct quantized_row {
     return matrix.rotation_.is_used ? matrix.rotation_.transform.undo(x, column) : x;
   }
 
-  /// Quantises and writes them, under the tensor's scale that is there. This finds each block's
-  /// largest magnitude, so it is for blocks that are part of one row.
+  /// Quantises under the tensor's scale that is there. This finds each block's largest magnitude,
+  /// so it is for blocks that are part of one row.
   template <class Tile>
   LOWPREC_INLINE void store(const Tile& tile, const typename Tile::floats& x) const {
     static_assert(Format::height == 1 && Format::width > 0,

@@ -11,25 +11,22 @@ namespace lowprec {
 /// stays infinite, or becomes NaN, so that saturation cannot hide it from a loss scaler.
 template <class Item, class Mode = nearest_even_t>
 struct scaled {
-  static constexpr int granule = detail::granule_of<Item>;   ///< 2 for packed fp4, else 1.
-  static constexpr noise_usage noise_bits = noise_of<Mode>;  ///< What it rounds with.
-  Item* values;                                              ///< The array.
+  static constexpr int granule = detail::granule_of<Item>;
+  static constexpr noise_usage noise_bits = noise_of<Mode>;
+  Item* values;
   const tensor_scale* scale;  ///< In the launcher's memory, and read when the pass runs.
 
-  /// Visits the array and the scale.
   template <class Visit>
   LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
     visit_array(visit, "values", values, detail::elements_per_item<Item>);
     visit_array(visit, "scale", scale, 0);
   }
 
-  /// The tile's values.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     return cast<float>(tile.load(values)) * scale->inverse;
   }
 
-  /// Scales, rounds and writes them; returns them as stored.
   template <class Tile>
   LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
     using namespace detail;

@@ -19,20 +19,18 @@ struct split {
                 "lowprec: a split's remainder is int16_t or int8_t");
   static_assert(sizeof(Remainder) == 1 || detail::same<Mode, nearest_even_t>,
                 "lowprec: an int16_t remainder is exact, and takes no rounding mode");
-  using item_type = Item;                                    ///< What the model reads.
-  static constexpr int granule = 1;                          ///< Elements are independent.
-  static constexpr noise_usage noise_bits = noise_of<Mode>;  ///< What it rounds with.
-  Item* head;                                                ///< What the model reads.
-  Remainder* remainder;                                      ///< The rest.
+  using item_type = Item;
+  static constexpr int granule = 1;
+  static constexpr noise_usage noise_bits = noise_of<Mode>;
+  Item* head;
+  Remainder* remainder;
 
-  /// Visits both arrays.
   template <class Visit>
   LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
     visit_array(visit, "values", head, 1);
     visit_array(visit, "remainder", remainder, 1);
   }
 
-  /// The tile's values.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     using namespace detail;
@@ -49,7 +47,6 @@ struct split {
     return value;
   }
 
-  /// Splits and writes them; returns them as stored.
   template <class Tile>
   LOWPREC_INLINE auto store(const Tile& tile, const typename Tile::floats& x) const {
     using namespace detail;
@@ -79,7 +76,6 @@ struct split {
   static constexpr int dropped_bits = 16 - detail::bit_count<Remainder>;
 };
 
-/// It treats all lanes alike.
 template <class Remainder, class Mode, class Item>
 inline constexpr bool ignores_lane_order<split<Remainder, Mode, Item>> = true;
 

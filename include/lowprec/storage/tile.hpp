@@ -19,10 +19,10 @@ inline constexpr bool ignores_lane_order = false;
 /// on the GPU each array is aligned for them.
 template <int N, bool Whole, class Backend = detail::lanewise>
 struct tile {
-  static constexpr int size = N;            ///< The number of lanes.
-  using backend_type = Backend;             ///< The back end of its vectors.
-  using floats = vec<float, N, Backend>;    ///< What a storage loads and stores.
-  using words = vec<uint32_t, N, Backend>;  ///< The bits of those.
+  static constexpr int size = N;
+  using backend_type = Backend;
+  using floats = vec<float, N, Backend>;
+  using words = vec<uint32_t, N, Backend>;
 
   int64_t index;        ///< Of lane 0 in the arrays; negative if a shard starts inside the tile.
   uint64_t global;      ///< Of lane 0 in the whole tensor.
@@ -32,7 +32,6 @@ struct tile {
   /// The lattice of this tile's chunk at `noise`, if it has been worked out already.
   const lattice_tiles<N, Backend>* shared_lattice = nullptr;
 
-  /// Whether a lane exists.
   [[nodiscard]] LOWPREC_INLINE bool has(int lane) const {
     return Whole || (lane >= first && lane < last);
   }

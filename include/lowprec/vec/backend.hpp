@@ -1,5 +1,14 @@
 /// \file
-/// What generic code knows of a SIMD back end: the leaves that it provides, and how to call them.
+/// What a SIMD back end is, and how generic code calls one.
+///
+/// A back end is a struct with `width`, the 32-bit lanes in a register; `tile`, the lanes that it
+/// handles at once; and a static `run(tag, at, ...)` for each tag in `leaf`. Narrowing, `round_to`,
+/// `tame_nans` and Philox need more than a register, and take lengths that are a multiple of
+/// `tile`.
+///
+/// Leaves are `inline` with a target, never `always_inline`: they are inlined only once the generic
+/// code around them has landed in the loop that has the same target. They take pointers, because a
+/// register would cross the calls of an -O0 build in the wrong ABI.
 #pragma once
 
 #include <lowprec/exact/instructions.hpp>
@@ -10,9 +19,7 @@ namespace lowprec::detail {
 /// searches this namespace. It must never hold a function.
 namespace backends {
 
-/// The back end of device code, portable CPU code and users' own vectors. The CPU launcher's
-/// others give `width` lanes to an instruction. Narrowing, `round_to`, `tame_nans` and Philox
-/// need more than a register, and take lengths that are a multiple of their `tile`.
+/// The back end of device code, portable CPU code and users' own vectors. It has no leaves.
 struct lanewise {};
 
 template <class Base>
@@ -50,7 +57,8 @@ LOWPREC_INLINE void for_each_register(Arguments... arguments) {
   }
 }
 
-/// Tags for what a SIMD back end provides. Each `run(tag, at, ...)` starts at lane `at`.
+/// Each `run(tag, at, ...)` starts at lane `at`. A back end may leave out any `to_floats`,
+/// `round_to` or `top_halves`.
 namespace leaf {
 struct broadcast {};
 template <op Op>
@@ -65,18 +73,23 @@ template <int LaneBits>
 struct narrow {};
 template <class From>
 struct to_floats {};
+/// Sets each NaN to 0x7FFF0000, in place.
 struct tame_nans {};
 template <class To>
 struct round_to {};
 struct largest_word {};
 struct any_negative {};
+/// `sums += a * b` in double, on half a register of floats. The product is exact, so it does not
+/// matter whether it is fused.
 struct add_products {};
 template <int Rounds>
 struct philox {};
 struct top_halves {};
 // What `parted` needs of the back end below it.
 struct shift_signed {};
+/// The low half of each word of one operand, under the high half of that of the other.
 struct join_halves {};
+/// The 16-bit fields of a tile's noise, in the order of its elements.
 template <int Rounds>
 struct philox_fields {};
 }  // namespace leaf

@@ -12,13 +12,9 @@ template <int N, class Backend = detail::lanewise>
 struct lane_mask {
   vec<uint32_t, N, Backend> words;  ///< All ones for true, zero for false.
 
-  /// Reads a lane.
   LOWPREC_INLINE bool operator[](int lane) const { return words[lane] != 0; }
-  /// True where both are.
   LOWPREC_INLINE lane_mask operator&(const lane_mask& other) const { return {words & other.words}; }
-  /// True where either is.
   LOWPREC_INLINE lane_mask operator|(const lane_mask& other) const { return {words | other.words}; }
-  /// True where this is false.
   LOWPREC_INLINE lane_mask operator!() const { return {words ^ decltype(words)(~0U)}; }
 
   /// \cond

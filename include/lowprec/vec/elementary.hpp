@@ -181,31 +181,31 @@ LOWPREC_INLINE vec<float, N, Backend> as_math_operand(const vec<T, N, Backend>& 
 /// the lanes' format. Zeros, infinities and NaN give what they do in `<cmath>`.
 /// @{
 
-/// `e^x`, within 1.
+/// Within 1.
 template <class T, int N, class Backend>
 LOWPREC_INLINE vec<T, N, Backend> exp(const vec<T, N, Backend>& x) {
   return cast<T>(detail::power_of<true>(detail::as_math_operand(x)));
 }
 
-/// `2^x`, within 1, and exact for a whole `x`.
+/// Within 1, and exact for a whole `x`.
 template <class T, int N, class Backend>
 LOWPREC_INLINE vec<T, N, Backend> exp2(const vec<T, N, Backend>& x) {
   return cast<T>(detail::power_of<false>(detail::as_math_operand(x)));
 }
 
-/// The natural logarithm, within 1.
+/// Within 1.
 template <class T, int N, class Backend>
 LOWPREC_INLINE vec<T, N, Backend> log(const vec<T, N, Backend>& x) {
   return cast<T>(detail::log_of(detail::as_math_operand(x)));
 }
 
-/// The hyperbolic tangent, within 1.5.
+/// Within 1.5.
 template <class T, int N, class Backend>
 LOWPREC_INLINE vec<T, N, Backend> tanh(const vec<T, N, Backend>& x) {
   return cast<T>(detail::tanh_of(detail::as_math_operand(x)));
 }
 
-/// The error function, within 1.
+/// Within 1.
 template <class T, int N, class Backend>
 LOWPREC_INLINE vec<T, N, Backend> erf(const vec<T, N, Backend>& x) {
   return cast<T>(detail::erf_of(detail::as_math_operand(x)));

@@ -6,7 +6,6 @@
 
 namespace lowprec {
 
-/// The magnitude of each lane.
 template <class T, int N, class Backend>
 LOWPREC_INLINE vec<T, N, Backend> abs(const vec<T, N, Backend>& x) {
   if constexpr (detail::same<T, double>) {
@@ -16,7 +15,6 @@ LOWPREC_INLINE vec<T, N, Backend> abs(const vec<T, N, Backend>& x) {
   }
 }
 
-/// The magnitude of each lane of `x`, with the sign of that of `sign`.
 template <class T, int N, class Backend>
 LOWPREC_INLINE vec<T, N, Backend> copysign(const vec<T, N, Backend>& x,
                                            const vec<T, N, Backend>& sign) {

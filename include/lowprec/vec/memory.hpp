@@ -224,19 +224,17 @@ LOWPREC_INLINE auto load_partial(const Item* from, int count) {
   return detail::load_lanes<N, detail::lanewise>(from, 0, 0, count);
 }
 
-/// The counterpart of load().
+/// Each store makes the same demands on its address as the load of its name.
 template <class Item, int N>
 LOWPREC_INLINE void store(Item* to, const vec<detail::element_of<Item>, N>& x) {
   detail::store_whole<detail::access::unaligned>(to, 0, x);
 }
 
-/// The counterpart of load_aligned().
 template <class Item, int N>
 LOWPREC_INLINE void store_aligned(Item* to, const vec<detail::element_of<Item>, N>& x) {
   detail::store_whole<detail::access::aligned>(to, 0, x);
 }
 
-/// The counterpart of load_streaming().
 template <class Item, int N>
 LOWPREC_INLINE void store_streaming(Item* to, const vec<detail::element_of<Item>, N>& x) {
   detail::store_whole<detail::access::streaming>(to, 0, x);

@@ -19,7 +19,6 @@ LOWPREC_INLINE constexpr size_t access_width(size_t bytes) {
   return bytes % 16 == 0 ? 16 : bytes & (0 - bytes);
 }
 
-/// The memory of a vector.
 template <class Item, size_t Count, class Backend,
           bool InRegisters = is_simd<Backend> && sizeof(Item) == 4>
 struct vec_items {
@@ -66,10 +65,9 @@ class vec {
   static constexpr auto item_count = static_cast<size_t>(packed ? N / 2 : N);
 
  public:
-  using value_type = T;           ///< The type of a lane.
-  using backend_type = Backend;   ///< How operations are carried out.
-  static constexpr int size = N;  ///< The number of lanes.
-  /// A vector of the same length and back end.
+  using value_type = T;
+  using backend_type = Backend;
+  static constexpr int size = N;
   template <class Other>
   using rebind = vec<Other, N, Backend>;
 
@@ -86,7 +84,6 @@ class vec {
     }
   }
 
-  /// One value for each lane.
   template <class... Values, detail::require<(N > 1) && sizeof...(Values) == N &&
                                              (stdx::is_convertible_v<Values, T> && ...)> = 0>
   LOWPREC_INLINE constexpr vec(Values... values) : items_{} {
@@ -108,7 +105,6 @@ class vec {
     return result;
   }
 
-  /// Reads a lane.
   LOWPREC_INLINE constexpr stdx::conditional_t<packed, const T, const T&> operator[](
       int lane) const {
     if constexpr (packed) {
@@ -118,7 +114,7 @@ class vec {
     }
   }
 
-  /// A lane to read or write. Half a byte has no address, so write 4-bit lanes with set().
+  /// Half a byte has no address, so write 4-bit lanes with set().
   LOWPREC_INLINE constexpr stdx::conditional_t<packed, const T, T&> operator[](int lane) {
     if constexpr (packed) {
       return static_cast<const vec&>(*this)[lane];
@@ -127,7 +123,6 @@ class vec {
     }
   }
 
-  /// Writes a lane.
   LOWPREC_INLINE constexpr void set(int lane, T value) {
     if constexpr (packed) {
       const int shift = lane % 2 * 4;
@@ -140,7 +135,6 @@ class vec {
 
   /// The lanes; bytes for a 4-bit type.
   [[nodiscard]] LOWPREC_INLINE constexpr item* data() { return items_.values; }
-  /// \copydoc data()
   [[nodiscard]] LOWPREC_INLINE constexpr const item* data() const { return items_.values; }
 
  private:

@@ -258,7 +258,6 @@ namespace lowprec {
 /// \name Bit operations on vectors of `uint32_t`
 /// @{
 
-/// Lane by lane, as on integers.
 template <int N, class Backend>
 LOWPREC_INLINE auto operator&(const vec<uint32_t, N, Backend>& a,
                               const vec<uint32_t, N, Backend>& b) {

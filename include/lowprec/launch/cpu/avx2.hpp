@@ -1,7 +1,5 @@
 /// \file
-/// The AVX2 back end. Leaves are `inline` with a target, never `always_inline`: they are inlined
-/// only once the generic code around them has landed in the loop that has the same target. They
-/// take pointers, because a register would cross the calls of an -O0 build in the wrong ABI.
+/// The AVX2 back end. `vec/backend.hpp` says what a back end is.
 #pragma once
 
 #include <lowprec/launch/cpu/lanes.hpp>
@@ -86,7 +84,6 @@ struct avx2 {
 #define LOWPREC_DETAIL_SI(name) _mm256_##name##_si256
 #include <lowprec/launch/cpu/x86_leaves.hpp>
 
-  /// The low half of each word of `low`, under the high half of that of `high`.
   LOWPREC_DETAIL_AVX2 static void run(leaf::join_halves /*tag*/, int at, void* out, const void* low,
                                       const void* high) {
     put(out, at, _mm256_blend_epi16(get(low, at), get(high, at), 0xAA));
@@ -245,7 +242,6 @@ struct avx2 {
     put_fields(out, at + 16, _mm256_castps_si256(_mm256_permute2f128_ps(x[0], x[1], 0x31)));
   }
 
-  /// The 16-bit fields of the tile from lane `at`, in the order of its elements.
   template <int Rounds>
   LOWPREC_DETAIL_AVX2 static void run(leaf::philox_fields<Rounds> /*tag*/, int at, void* out,
                                       const philox_block& counter, uint64_t key) {

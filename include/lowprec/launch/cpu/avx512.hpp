@@ -1,6 +1,6 @@
 /// \file
-/// The AVX-512 back end; see avx2.hpp for the conventions. It needs the F, BW, DQ and VL sets, and
-/// leaves the bf16 conversion instruction alone, because that flushes subnormals.
+/// The AVX-512 back end. It needs the F, BW, DQ and VL sets, and leaves the bf16 conversion
+/// instruction alone, because that flushes subnormals.
 #pragma once
 
 #include <lowprec/launch/cpu/avx2.hpp>

@@ -42,7 +42,6 @@ inline instruction_set resolve(instruction_set set) {
   return set;
 }
 
-/// The enumerator's name.
 inline const char* name(instruction_set set) {
   constexpr const char* names[] = {"best", "portable", "avx2", "avx512", "neon"};
   return names[static_cast<int>(set)];

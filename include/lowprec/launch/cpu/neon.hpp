@@ -1,5 +1,5 @@
 /// \file
-/// The NEON back end, which every AArch64 processor has; see avx2.hpp for the conventions.
+/// The NEON back end, which every AArch64 processor has.
 #pragma once
 
 #include <lowprec/launch/cpu/lanes.hpp>

@@ -8,7 +8,6 @@
 
 namespace lowprec {
 
-/// The shape of one kernel.
 struct gpu_shape {
   /// A multiple of 64, which is a warp's share of one chunk. More of them spread a block's start
   /// and end over more work. A short list gets fewer, so that it still fills the GPU.
