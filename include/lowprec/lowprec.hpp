@@ -23,6 +23,7 @@
 #include <lowprec/storage/pair.hpp>
 #include <lowprec/storage/scaled.hpp>
 #include <lowprec/storage/split.hpp>
+#include <lowprec/types.hpp>
 #include <lowprec/version.hpp>
 
 // Other compilers seldom need these, and can include them themselves.

@@ -7,7 +7,7 @@ import textwrap
 LAYERS = ["config.hpp", "version.hpp", "status.hpp", "span.hpp", "diagnostics.hpp", "exact"]
 LAYERS += ["format", "vec", "random"]
 LAYERS += ["expansion", "reduce", "scaling", "storage", "launch", "interop", "algorithm"]
-LAYERS += ["lowprec.hpp"]
+LAYERS += ["types.hpp", "lowprec.hpp"]
 SOURCES = (".hpp", ".cpp", ".cuh", ".cu")
 
 
