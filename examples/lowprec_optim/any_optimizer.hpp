@@ -135,6 +135,7 @@ class any_optimizer {
                                  span<const bf16> direction,
                                  descent_metrics* metrics = nullptr) const = 0;
 
+  /// \cond
   using describer = state_description (*)(uint64_t, const std::string&);
 
   [[gnu::noinline]] any_optimizer(const std::string& recipe, describer describe,
@@ -147,6 +148,7 @@ class any_optimizer {
 
  private:
   describer describe_;
+  /// \endcond
 };
 
 /// The optimizers that a program offers on one launcher.

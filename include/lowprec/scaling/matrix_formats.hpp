@@ -1,6 +1,9 @@
 /// \file
 /// The formats that fp8 and fp4 matrix products read: which elements share a scale, and how that is
 /// chosen. A block with a value that is not finite gets a NaN scale, and zeros.
+///
+/// Each format names the types `element`, `item` (of its array, which packs fp4) and `scale`.
+/// `height` rows by `width` columns share a scale, where a `width` of 0 is the whole row.
 #pragma once
 
 #include <lowprec/scaling/quantize_lanes.hpp>
@@ -28,7 +31,6 @@ struct block_factors {
   float divisor = 1;
 };
 
-/// `Height` rows by `Width` columns share a scale; a `Width` of 0 is the whole row.
 template <class Element, class Scale, int Height, int Width>
 struct block_format {
   using element = element_of<Element>;
