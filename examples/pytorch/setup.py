@@ -1,4 +1,10 @@
-"""Builds the extension, with its CUDA side if nvcc and a matching PyTorch are there."""
+"""Builds the extension. These variables of the environment choose what it has.
+
+LOWPREC_RECIPES      Names with commas between them. All by default.
+LOWPREC_OPTIMIZERS   Likewise.
+LOWPREC_CUDA         0 leaves the CUDA side out, and 1 insists on it. By default it is built if
+                     nvcc and a matching PyTorch are there.
+"""
 
 import os
 import re
@@ -9,7 +15,20 @@ import torch
 from setuptools import setup
 from torch.utils import cpp_extension
 
-ROOT = Path(__file__).resolve().parents[2]
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+
+
+def chosen(variable: str, pattern: str) -> set[str]:
+    """The names in a variable. Those that there are match `pattern` in instantiate.hpp."""
+    known = set(re.findall(pattern, (HERE / "csrc/instantiate.hpp").read_text(), re.MULTILINE))
+    names = set(os.environ.get(variable, "").replace(",", " ").split())
+    if unknown := sorted(names - known):
+        raise SystemExit(
+            f"lowprec_torch: {variable} has the unknown name {unknown[0]!r}; "
+            f"choose from {', '.join(sorted(known))}"
+        )
+    return names or known
 
 
 def has_matching_nvcc() -> bool:
@@ -20,23 +39,45 @@ def has_matching_nvcc() -> bool:
     return f"release {torch.version.cuda.split('.')[0]}." in release
 
 
+def builds_cuda() -> bool:
+    wish = os.environ.get("LOWPREC_CUDA", "")
+    if wish not in ("", "0", "1"):
+        raise SystemExit(f"lowprec_torch: LOWPREC_CUDA must be 0 or 1, not {wish!r}")
+    if wish == "0":
+        return False
+    if has_matching_nvcc():
+        return True
+    lack = f"no nvcc matches PyTorch {torch.__version__}, whose CUDA is {torch.version.cuda}"
+    if wish == "1":
+        raise SystemExit(f"lowprec_torch: LOWPREC_CUDA is 1, but {lack}")
+    print(f"lowprec_torch: {lack}; building for the CPU only")
+    return False
+
+
+recipes = chosen("LOWPREC_RECIPES", r"^ +LOWPREC_TORCH_ADD\((\w+)")
+optimizers = chosen("LOWPREC_OPTIMIZERS", r"^ +add_if_chosen<Launcher, (?:lean<)?(\w+)")
+if "muon" in optimizers:  # It gives AdamW whatever is not a matrix.
+    optimizers.add("adamw")
+# Not with commas, at which nvcc would split the option.
+macros: list[tuple[str, str | None]] = [
+    ("LOWPREC_TORCH_RECIPES", "+".join(sorted(recipes))),
+    ("LOWPREC_TORCH_OPTIMIZERS", "+".join(sorted(optimizers))),
+]
+
 families = ["matrices", "masters", "pairs", "stochastic", "packed"]
 sources = ["csrc/binding.cpp", *(f"csrc/cpu_{family}.cpp" for family in families)]
 # nvcc's -O is for the host's side only, which just fills in a launch's arguments.
 flags = {"cxx": ["-O2", "-g0", "-fopenmp"], "nvcc": ["-O1", "-DNDEBUG"]}
 make_extension = cpp_extension.CppExtension
-if has_matching_nvcc():
+if builds_cuda():
     sources += [f"csrc/cuda_{family}.cu" for family in families]
     flags["cxx"].append("-DLOWPREC_TORCH_CUDA")
     make_extension = cpp_extension.CUDAExtension
     if not torch.cuda.is_available():  # There is no GPU to ask.
         os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "8.0+PTX")
-else:
-    print("lowprec_torch: no nvcc that matches this PyTorch; building for the CPU only")
 
 os.environ.setdefault("MAX_JOBS", str(os.cpu_count()))
 version = re.findall(r"VERSION_\w+ (\d+)", (ROOT / "include/lowprec/version.hpp").read_text())
-headers = ["include/lowprec", "examples/lowprec_optim", "examples/pytorch/csrc"]
 setup(
     version=".".join(version),
     ext_modules=[
@@ -44,10 +85,12 @@ setup(
             "lowprec_torch._native",
             sources,
             include_dirs=[str(ROOT / "include"), str(ROOT / "examples")],
-            depends=[str(path) for folder in headers for path in (ROOT / folder).rglob("*.*")],
+            define_macros=macros,
             extra_compile_args=flags,
             extra_link_args=["-fopenmp"],
         )
     ],
     cmdclass={"build_ext": cpp_extension.BuildExtension},
+    # setuptools would go by the files' times, and miss a new choice. Ninja looks at flags too.
+    options={"build_ext": {"force": True}},
 )

@@ -1,4 +1,4 @@
-// Which optimizers and recipes the extension has.
+// Which optimizers and recipes the extension has. setup.py reads their names from this file.
 #pragma once
 
 #include <lowprec_optim/adam.hpp>
@@ -10,6 +10,7 @@
 #include <lowprec_optim/schedule_free_adamw.hpp>
 #include <lowprec_optim/sgd.hpp>
 
+#include "chosen.hpp"
 #include "sums.hpp"
 
 namespace lowprec_torch {
@@ -20,23 +21,30 @@ struct lean : Optimizer {
   static constexpr bool one_list_kernel = true;
 };
 
+template <class Launcher, class Optimizer, class Recipe, unsigned Offers = optim::shared_launches,
+          class Gradient = typename Recipe::weight_type>
+void add_if_chosen(optim::catalog& to, const char* name) {
+  if constexpr (has_optimizer(Optimizer::name))
+    optim::add_recipe<Launcher, Optimizer, Recipe, Offers, Gradient>(to, name);
+}
+
 template <class Launcher, class Recipe>
 void add_optimizers(device_kernels& device, const char* name) {
   using namespace optim;
   catalog& to = device.optimizers;
   // A write through `.data` leaves no trace in PyTorch, so a master must look at its copy.
   using held = watching_the_copy<Recipe>;
-  add_recipe<Launcher, adamw, held, shared_launches | measured_steps>(to, name);
-  add_recipe<Launcher, lean<adam>, held>(to, name);
-  add_recipe<Launcher, lean<ademamix>, held>(to, name);
-  add_recipe<Launcher, lean<lion>, held>(to, name);
-  add_recipe<Launcher, muon, held>(to, name);
-  add_recipe<Launcher, lean<schedule_free_adamw>, held>(to, name);
-  add_recipe<Launcher, lean<sgd>, held>(to, name);
+  add_if_chosen<Launcher, adamw, held, shared_launches | measured_steps>(to, name);
+  add_if_chosen<Launcher, lean<adam>, held>(to, name);
+  add_if_chosen<Launcher, lean<ademamix>, held>(to, name);
+  add_if_chosen<Launcher, lean<lion>, held>(to, name);
+  add_if_chosen<Launcher, muon, held>(to, name);
+  add_if_chosen<Launcher, lean<schedule_free_adamw>, held>(to, name);
+  add_if_chosen<Launcher, lean<sgd>, held>(to, name);
   if constexpr (!std::is_same_v<typename Recipe::weight_type, float>) {
     catalog& wide = device.with_fp32_gradients;
-    add_recipe<Launcher, lean<adamw>, held, shared_launches, float>(wide, name);
-    add_recipe<Launcher, lean<sgd>, held, shared_launches, float>(wide, name);
+    add_if_chosen<Launcher, lean<adamw>, held, shared_launches, float>(wide, name);
+    add_if_chosen<Launcher, lean<sgd>, held, shared_launches, float>(wide, name);
   }
 }
 
@@ -45,9 +53,13 @@ void add_for(device_kernels& to, const char* name) {
   (add_optimizers<Launcher, Recipe<Weights>>(to, name), ...);
 }
 
+// Adds a recipe for these types of weights, if it was chosen.
+#define LOWPREC_TORCH_ADD(recipe, ...) \
+  if constexpr (has_recipe(#recipe))   \
+  add_for<Launcher, optim::recipes::recipe, __VA_ARGS__>(to, #recipe)
+
 template <class Launcher, family Family>
 void add_family(device_kernels& to) {
-  namespace recipes = optim::recipes;
   using lp::bf16;
   using lp::fp16;
   if constexpr (Family == family::masters) {
@@ -56,21 +68,21 @@ void add_family(device_kernels& to) {
     to.begin = [](place where, const begin_task& task) {
       return launcher_at<Launcher>(where).run_once(task);
     };
-    add_for<Launcher, recipes::master, bf16, fp16>(to, "master");
-    add_for<Launcher, recipes::split32, bf16>(to, "split32");
-    add_for<Launcher, recipes::plain, float>(to, "plain");
+    LOWPREC_TORCH_ADD(master, bf16, fp16);
+    LOWPREC_TORCH_ADD(split32, bf16);
+    LOWPREC_TORCH_ADD(plain, float);
   } else if constexpr (Family == family::pairs) {
-    add_for<Launcher, recipes::collage_plus, bf16, fp16>(to, "collage_plus");
-    add_for<Launcher, recipes::collage_light, bf16, fp16>(to, "collage_light");
-    add_for<Launcher, recipes::plain, bf16>(to, "plain");
+    LOWPREC_TORCH_ADD(collage_plus, bf16, fp16);
+    LOWPREC_TORCH_ADD(collage_light, bf16, fp16);
+    LOWPREC_TORCH_ADD(plain, bf16);
   } else if constexpr (Family == family::stochastic) {
-    add_for<Launcher, recipes::stochastic, bf16, fp16>(to, "stochastic");
-    add_for<Launcher, recipes::split24_fp8, bf16>(to, "split24_fp8");
-    add_for<Launcher, recipes::stochastic_fp8, bf16>(to, "stochastic_fp8");
-    add_for<Launcher, recipes::stochastic_fp4, bf16>(to, "stochastic_fp4");
+    LOWPREC_TORCH_ADD(stochastic, bf16, fp16);
+    LOWPREC_TORCH_ADD(split24_fp8, bf16);
+    LOWPREC_TORCH_ADD(stochastic_fp8, bf16);
+    LOWPREC_TORCH_ADD(stochastic_fp4, bf16);
   } else {
-    add_for<Launcher, recipes::split24_packed, bf16>(to, "split24_packed");
-    add_for<Launcher, recipes::stochastic_packed, bf16, fp16, float>(to, "stochastic_packed");
+    LOWPREC_TORCH_ADD(split24_packed, bf16);
+    LOWPREC_TORCH_ADD(stochastic_packed, bf16, fp16, float);
   }
 }
 

@@ -13,7 +13,7 @@ from torch.optim.optimizer import ParamsT
 from . import _checkpoint, _native, _options, _statistics
 from ._backward import SCALER_REFUSAL, StepInBackward, check_not_hooked
 from ._compiled import Operands
-from ._parameter import KERNELS, Group, Held, Listed, State, our_keys, positions
+from ._parameter import Group, Held, Listed, State, any_kernels, our_keys, positions
 from ._plan import Batch, Plan
 from ._sharding import Origin, local, origins_in
 from ._summary import ParameterSummary, Summary
@@ -164,7 +164,7 @@ class FusedOptimizer(torch.optim.Optimizer):
             given = self._hyperparameters(group, algorithm).items()
             values[algorithm] = {name: _options.without_rounding(value) for name, value in given}
             values[algorithm]["lr"] = _options.host_rate(group)
-            KERNELS["cpu"][algorithm, "plain", "float32"].check(values[algorithm])
+            any_kernels(algorithm).check(values[algorithm])
         return values
 
     def _held(self, group: Group, parameter: Tensor, position: int) -> Held:

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ._parameter import KERNELS, Group, check_recipe
+from ._parameter import Group, any_kernels, check_recipe
 
 DEFAULT_RECIPE = "collage_plus"
 # They choose how torch.optim computes. Every step here is fused, and can be captured.
@@ -65,7 +65,7 @@ def host_rate(group: Group) -> float:
 @cache
 def _names(algorithm: str) -> tuple[list[str], list[str]]:
     """The hyperparameters that a group has in its `betas`, and the others but the rate."""
-    names = KERNELS["cpu"][algorithm, "plain", "float32"].hyperparameters
+    names = any_kernels(algorithm).hyperparameters
     betas = [name for name in names if name.removeprefix("beta").isdigit()]
     return betas, [name for name in names if name not in ("lr", *betas)]
 

@@ -1,6 +1,7 @@
 """How one parameter is held: its recipe, its kernels, and its state's arrays."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -22,7 +23,8 @@ Listed = tuple[int, Group, Tensor]
 
 KERNELS = _native.kernels(False)
 _FP32_GRADIENT_KERNELS = _native.kernels(True)
-RECIPES = tuple(_native.RECIPES)
+#: Those that this build has.
+RECIPES = tuple(name for name in _native.RECIPES if any(key[1] == name for key in KERNELS["cpu"]))
 _WITHOUT_BLOCKS = {
     "split24_fp8": "collage_plus",
     "stochastic_fp8": "stochastic",
@@ -60,9 +62,28 @@ def step_count(value: Any, device: torch.device | str) -> Tensor:
     return count.to(device, torch.int64)
 
 
+def _left_out(name: str, variable: str, built: Sequence[str]) -> str:
+    return (
+        f"{name!r} was left out of this build of lowprec_torch, which has {', '.join(built)}. To "
+        f"get it, set {variable}={','.join([*built, name])} and install again, with pip's "
+        "--no-build-isolation --no-cache-dir --no-deps --force-reinstall"
+    )
+
+
 def check_recipe(recipe: str) -> None:
-    if recipe not in RECIPES:
+    if recipe not in _native.RECIPES:
         raise ValueError(f"unknown recipe {recipe!r}; choose from {', '.join(RECIPES)}")
+    if recipe not in RECIPES:
+        raise ValueError(f"recipe {_left_out(recipe, 'LOWPREC_RECIPES', RECIPES)}")
+
+
+@cache
+def any_kernels(algorithm: str) -> _native.Kernels:
+    """For an optimizer's hyperparameters, which are the same under every recipe."""
+    by_algorithm = {key[0]: kernels for key, kernels in KERNELS["cpu"].items()}
+    if algorithm not in by_algorithm:
+        raise ValueError(f"optimizer {_left_out(algorithm, 'LOWPREC_OPTIMIZERS', [*by_algorithm])}")
+    return by_algorithm[algorithm]
 
 
 def recipe_for(parameter: Tensor, recipe: str) -> str:
@@ -121,6 +142,11 @@ class Held:
             )
         _sharding.check_placements(parameter)
         actual = recipe_for(parameter, recipe)
+        if actual not in RECIPES:
+            raise ValueError(
+                f"under recipe {recipe!r}, a {dtype} parameter of shape {tuple(parameter.shape)} "
+                f"is held by {actual!r}, but {_left_out(actual, 'LOWPREC_RECIPES', RECIPES)}"
+            )
         kernels = KERNELS[device.type].get((algorithm, actual, dtype))
         if kernels is None:
             raise ValueError(f"recipe {recipe!r} does not take parameters of dtype {dtype}")
