@@ -10,6 +10,17 @@ say() { echo "lowprec: $*" >&2; }
 die() { say "$@"; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
+# skip REASON: goes on without a check, except under CI.
+skip() {
+  [[ -z ${CI:-} ]] || die "CI may not skip a check: $*"
+  say "skipping a check: $*"
+}
+
+if [[ -n ${CI:-} ]]; then
+  export LOWPREC_CUDA=1
+  unset LOWPREC_RECIPES LOWPREC_OPTIMIZERS
+fi
+
 as_root() {
   if [[ $EUID -eq 0 ]]; then "$@"; else have sudo && sudo "$@"; fi
 }
@@ -49,6 +60,16 @@ need_python_tools() {
   hash -r
 }
 
+# want_conda FOLDER PACKAGE...: from conda-forge, into build/toolchains/FOLDER.
+want_conda() {
+  local prefix=$root/build/toolchains/$1
+  shift
+  if [[ -d $prefix ]] || ! have micromamba; then return; fi
+  say "installing $* from conda-forge"
+  micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 ||
+    say "conda-forge could not install them; going on without"
+}
+
 cmake_is_recent() {
   have cmake && [[ $(printf '3.25\n%s\n' "$(cmake --version | awk 'NR == 1 { print $3 }')" |
     sort -V | head -n 1) == 3.25 ]]
@@ -68,20 +89,29 @@ extension_unchanged_since() {
     "$root"/examples/pytorch/{csrc,src/lowprec_torch,setup.py} -type f -newer "$1") ]]
 }
 
-# Builds and installs examples/pytorch, unless that was done since its sources last changed.
+# Builds and installs examples/pytorch, unless that was done since its sources or the choice of
+# what to build last changed.
 need_extension() {
   local stamp=$tools/.installed-extension
+  local choice="${LOWPREC_RECIPES:-} / ${LOWPREC_OPTIMIZERS:-} / ${LOWPREC_CUDA:-}"
   need_python_tools -r "$root/scripts/requirements-torch.txt"
-  extension_unchanged_since "$stamp" && return
+  extension_unchanged_since "$stamp" && [[ $(<"$stamp") == "$choice" ]] && return
   want_packages python3-dev
   say "building the PyTorch extension, which takes a few minutes"
   "$tools/bin/pip" install --quiet --no-build-isolation "$root/examples/pytorch" >&2
-  touch "$stamp"
+  echo "$choice" >"$stamp"
 }
 
 # configure PRESET [CMAKE ARGUMENTS]
 configure() {
   cmake -S "$root" --preset "$@" --log-level NOTICE --no-warn-unused-cli >/dev/null
+}
+
+# configure_tests PRESET [CMAKE ARGUMENTS]: under CI, a warning or a missing tool is an error.
+configure_tests() {
+  local strict=OFF
+  [[ -z ${CI:-} ]] || strict=ON
+  configure "$@" -DLOWPREC_WARNINGS_AS_ERRORS=$strict -DLOWPREC_TEST_REQUIRE_TOOLS=$strict
 }
 
 # build_quietly PRESET TARGET...: shows the compiler's output only if it fails.

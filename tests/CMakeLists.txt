@@ -1,10 +1,19 @@
 lowprec_require(doctest)
 option(LOWPREC_TEST_FULL "Add the long sweeps, and every file for every GPU target" OFF)
+option(LOWPREC_TEST_REQUIRE_TOOLS "Fail, and do not skip, if a test lacks a tool or a library" OFF)
 
-# A test that cannot run here, so that CTest lists it as skipped.
-function(lowprec_skip name reason)
+# A test that this build is not meant to have, so that CTest lists it as skipped.
+function(lowprec_leave_out name reason)
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${reason}")
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped")
+endfunction()
+
+# A test that needs something that is not installed.
+function(lowprec_skip name reason)
+  if(LOWPREC_TEST_REQUIRE_TOOLS)
+    message(SEND_ERROR "CI may not skip ${name}: ${reason}")
+  endif()
+  lowprec_leave_out(${name} "${reason}")
 endfunction()
 
 find_program(LOWPREC_PYTEST pytest HINTS ${PROJECT_SOURCE_DIR}/build/tools/bin)
@@ -61,8 +70,15 @@ target_link_libraries(launcher_tests PRIVATE launcher_objects)
 
 foreach(set portable avx2 avx512 neon)
   add_test(NAME cpu.${set} COMMAND launcher_tests --source-file-exclude=*.cu,*/fidelity.cpp)
-  set_tests_properties(cpu.${set} PROPERTIES ENVIRONMENT LOWPREC_TEST_MACHINE=${set} SKIP_RETURN_CODE 77)
+  set_tests_properties(cpu.${set} PROPERTIES ENVIRONMENT LOWPREC_TEST_MACHINE=${set})
+  # CI's processor may lack AVX-512, but must have its architecture's first vector path.
+  if(NOT (LOWPREC_TEST_REQUIRE_TOOLS AND "${set}/${CMAKE_SYSTEM_PROCESSOR}" MATCHES "portable|avx2/x86_64|neon/aarch64"))
+    set_tests_properties(cpu.${set} PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
 endforeach()
+if(NOT OpenMP_CXX_FOUND)
+  lowprec_skip(cpu.threads "OpenMP is not installed")
+endif()
 
 add_test(NAME fidelity COMMAND launcher_tests --source-file=*/fidelity.cpp)
 
@@ -73,6 +89,7 @@ else()
 endif()
 
 include(builds/builds.cmake)
+lowprec_pytest(skipping builds/test_skipping.py)
 
 if(TARGET train_lm)
   lowprec_pytest(train_lm test_train_lm.py LOWPREC_TRAIN_LM=$<TARGET_FILE:train_lm>)
@@ -101,3 +118,7 @@ if(LOWPREC_TEST_FULL)
   target_link_libraries(bridge PRIVATE lowprec::lowprec lowprec_warnings)
   lowprec_pytest(peers peers/test_peers.py LOWPREC_BRIDGE=$<TARGET_FILE:bridge>)
 endif()
+
+# doctest succeeds when its filters match nothing, as they would after a file is renamed.
+get_directory_property(all_tests TESTS)
+set_property(TEST ${all_tests} APPEND PROPERTY FAIL_REGULAR_EXPRESSION "test cases: +0 [|]")

@@ -1,20 +1,10 @@
 # shellcheck shell=bash
 # Gets the compilers, emulators and package managers of a full run, after scripts/setup.sh. A test
-# whose tool is still missing is reported as skipped.
+# whose tool is still missing is reported as skipped, and fails under CI.
 
 want_packages clang-14 clang-19 g++-aarch64-linux-gnu qemu-user busybox-static genisoimage \
   debian-archive-keyring
 need_python_tools conan==2.35.0
-
-# want_conda FOLDER PACKAGE...: from conda-forge, into build/toolchains/FOLDER.
-want_conda() {
-  local prefix=${root:?}/build/toolchains/$1
-  shift
-  if [[ -d $prefix ]] || ! have micromamba; then return; fi
-  say "installing $* from conda-forge"
-  micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@" >&2 ||
-    say "conda-forge could not install them; going on without"
-}
 
 want_conda gcc gxx_impl_linux-64=15
 want_conda cuda-12.4 cuda-nvcc-impl=12.4 cuda-cudart-dev=12.4 libcurand-dev

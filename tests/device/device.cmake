@@ -29,7 +29,7 @@ set(device_sources device/bodies.cu device/cooperation.cu device/interop.cu devi
 if(LOWPREC_TEST_FULL OR LOWPREC_TEST_ASSEMBLE)
   list(APPEND device_sources device/libraries.cu)
 else()
-  lowprec_skip(gpu.libraries "CUB and Thrust are slow to compile; a full run has them")
+  lowprec_leave_out(gpu.libraries "CUB and Thrust are slow to compile; a full run has them")
 endif()
 set_source_files_properties(${launcher_sources} PROPERTIES LANGUAGE CUDA)
 target_sources(launcher_objects PRIVATE ${device_sources})
