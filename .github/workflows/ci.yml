@@ -11,4 +11,7 @@ jobs:
     steps:
       - run: apt-get update && apt-get install -y git
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2 # The lint gets actionlint with it.
+        with:
+          init-shell: none
       - run: git config --global --add safe.directory "$PWD" && bash .ci/run
