@@ -8,15 +8,26 @@ LOWPREC_CUDA         0 leaves the CUDA side out, and 1 insists on it. By default
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 import torch
 from setuptools import setup
+from setuptools.command.sdist import sdist
 from torch.utils import cpp_extension
 
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[1]
+# A source package carries the headers, laid out as the repository has them.
+BUNDLED = "bundled"
+ROOT = HERE / BUNDLED if (HERE / BUNDLED).exists() else HERE.parents[1]
+
+
+class SourcesWithHeaders(sdist):
+    def make_release_tree(self, base_dir: str, files: list[str]) -> None:
+        super().make_release_tree(base_dir, files)
+        for folder in ("include/lowprec", "examples/lowprec_optim"):
+            shutil.copytree(ROOT / folder, Path(base_dir, BUNDLED, folder), dirs_exist_ok=True)
 
 
 def chosen(variable: str, pattern: str) -> set[str]:
@@ -90,7 +101,7 @@ setup(
             extra_link_args=["-fopenmp"],
         )
     ],
-    cmdclass={"build_ext": cpp_extension.BuildExtension},
+    cmdclass={"build_ext": cpp_extension.BuildExtension, "sdist": SourcesWithHeaders},
     # setuptools would go by the files' times, and miss a new choice. Ninja looks at flags too.
     options={"build_ext": {"force": True}},
 )
