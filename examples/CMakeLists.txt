@@ -37,6 +37,13 @@ target_link_libraries(own_rule PRIVATE lowprec::lowprec lowprec_warnings)
 if(CMAKE_CUDA_COMPILER)
   add_executable(own_kernel own_kernel.cu)
   target_link_libraries(own_kernel PRIVATE lowprec::lowprec lowprec_warnings)
+
+  add_executable(tutorial tutorial.cu)
+  target_link_libraries(tutorial PRIVATE lowprec::optim lowprec_warnings)
+  if(LOWPREC_BUILD_TESTS AND NOT LOWPREC_TEST_FULL)
+    # The tests compile it already, for the interpreter.
+    set_target_properties(tutorial PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
 endif()
 
 # cuBLASLt has had every one of these kinds of scale since 12.9.

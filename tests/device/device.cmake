@@ -84,6 +84,20 @@ lowprec_carry_ptx(../examples/own_kernel.cu 90)
 add_test(NAME gpu.interpreted.example COMMAND interpreted_example)
 set_tests_properties(gpu.interpreted.example PROPERTIES PASS_REGULAR_EXPRESSION "mean weight 0.90 ")
 
+# The manual's programs, which check their own results.
+function(lowprec_interpret_program name source)
+  lowprec_add_interpreted(interpreted_${name} ${source})
+  target_link_libraries(interpreted_${name} PRIVATE lowprec::optim lowprec_warnings)
+  set_target_properties(interpreted_${name} PROPERTIES CUDA_ARCHITECTURES OFF)
+  lowprec_carry_ptx(${source} 90)
+  add_test(NAME gpu.interpreted.${name} COMMAND interpreted_${name})
+endfunction()
+
+lowprec_interpret_program(manual device/manual.cu)
+lowprec_interpret_program(tutorial ../examples/tutorial.cu)
+# The interpreter refuses float operations that an assembler may fuse, as the plain kernel's are.
+target_compile_options(interpreted_tutorial PRIVATE --fmad=false)
+
 lowprec_add_interpreted(misplaced_tiles device/misplaced_tiles.cu)
 target_link_libraries(misplaced_tiles PRIVATE lowprec::lowprec)
 set_target_properties(misplaced_tiles PROPERTIES CUDA_ARCHITECTURES OFF)

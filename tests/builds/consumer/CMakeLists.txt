@@ -20,6 +20,13 @@ endif()
 add_executable(consumer manual.cpp)
 target_link_libraries(consumer PRIVATE lowprec::optim lowprec::lowprec)
 
+# The manual's other programs. Each checks itself, and so fails the build if it is wrong.
+foreach(program snippets own_storage own_optimizer)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE lowprec::optim)
+  add_custom_command(TARGET ${program} POST_BUILD COMMAND ${program})
+endforeach()
+
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)

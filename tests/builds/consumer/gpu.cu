@@ -9,7 +9,7 @@ namespace optim = lowprec::optim;
 // The pointers are to device memory, and `state` has optim::state_bytes<recipe>(size) bytes.
 lp::status step_on_gpu(cudaStream_t stream, lp::bf16* weights, const lp::bf16* gradients,
                        std::byte* state, size_t size, uint64_t step) {
-  using recipe = optim::recipes::stochastic_fp8<>;
+  using recipe = optim::recipes::split24_packed<>;
   const optim::tensor<recipe> tensor{
       {weights, size}, {gradients, size}, lp::span(state, optim::state_bytes<recipe>(size))};
   const lp::gpu gpu{stream};

@@ -49,7 +49,7 @@ lp::status scaled_step(const lp::cpu& launcher, const Tensor& tensor, optim::ste
 
 bool adamw() {
   // [adamw]
-  using recipe = optim::recipes::collage_plus<>;
+  using recipe = optim::recipes::split24_packed<>;
   std::vector<lp::bf16> weights(1000, lp::bf16{1});
   std::vector<lp::bf16> gradients(1000, lp::bf16{0.5});
   std::vector<std::byte> state(optim::state_bytes<recipe>(weights.size()));
