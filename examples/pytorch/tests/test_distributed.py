@@ -77,7 +77,11 @@ def join(rank, world, folder, work):
 
 
 def spawn(work, world, folder):
-    torch.multiprocessing.spawn(join, (world, folder, work), nprocs=world)
+    """Ranks are forked from a process that has imported PyTorch, which takes each one seconds."""
+    torch.multiprocessing.set_forkserver_preload(["torch._dynamo", "torch.distributed.fsdp"])
+    torch.multiprocessing.start_processes(
+        join, (world, folder, work), nprocs=world, start_method="forkserver"
+    )
 
 
 def replicas(_folder):
