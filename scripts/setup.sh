@@ -114,6 +114,25 @@ configure_tests() {
   configure "$@" -DLOWPREC_WARNINGS_AS_ERRORS=$strict -DLOWPREC_TEST_REQUIRE_TOOLS=$strict
 }
 
+# build_tests PRESET [NAME...]: gets what the tests need, and builds them. Python's packages, with
+# those of each scripts/requirements-NAME.txt, are installed while the compilers run.
+build_tests() {
+  local preset=$1 name requirements=() installer status=0
+  shift
+  need_build_tools
+  want_packages doctest-dev libmpfr-dev libeigen3-dev libcli11-dev nlohmann-json3-dev zlib1g-dev pkg-config git
+  if have nvcc && ! have cuobjdump; then set -- cuda "$@"; fi
+  for name in tests "$@"; do requirements+=(-r "$root/scripts/requirements-$name.txt"); done
+
+  configure_tests "$preset" "-DLOWPREC_PYTEST=$tools/bin/pytest"
+  need_python_tools "${requirements[@]}" &
+  installer=$!
+  cmake --build "$root/build/$preset" --parallel "$jobs" || status=$?
+  wait $installer
+  hash -r
+  return $status
+}
+
 # build_quietly PRESET TARGET...: shows the compiler's output only if it fails.
 build_quietly() {
   local preset=$1 log

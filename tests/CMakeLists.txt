@@ -84,6 +84,10 @@ add_test(NAME fidelity COMMAND launcher_tests --source-file=*/fidelity.cpp)
 
 if(CMAKE_CUDA_COMPILER)
   include(device/device.cmake)
+  if(TEST gpu.interpreted.sm_90)
+    # It runs every kernel, so it starts first, and is not left to end alone.
+    set_tests_properties(gpu.interpreted.sm_90 PROPERTIES COST 200)
+  endif()
 else()
   lowprec_skip(gpu "nvcc is not installed")
 endif()

@@ -3,7 +3,7 @@
 # whose tool is still missing is reported as skipped, and fails under CI.
 
 want_packages clang-14 clang-19 g++-aarch64-linux-gnu qemu-user busybox-static genisoimage \
-  debian-archive-keyring
+  debian-archive-keyring python3-dev
 need_python_tools conan==2.35.0
 
 want_conda gcc gxx_impl_linux-64=15
