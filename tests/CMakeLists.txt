@@ -59,7 +59,7 @@ endforeach()
 set(launcher_sources
   optim/any_recipe.cpp arrays/matrices.cpp optim/matrices.cpp arrays/matrix_pass.cpp arrays/convert.cpp arrays/quantize.cpp optim/tensors.cpp optim/collage.cpp
   arrays/kernel_pieces.cpp arrays/reduce.cpp optim/declared.cpp optim/others.cpp arrays/storages.cpp arrays/launch.cpp optim/adamw.cpp
-  arrays/thresholds.cpp arrays/packed.cpp arrays/lanes.cpp optim/layouts.cpp optim/mistakes.cpp)
+  arrays/thresholds.cpp arrays/packed.cpp arrays/bytes.cpp optim/repayment.cpp arrays/lanes.cpp optim/layouts.cpp optim/mistakes.cpp)
 add_library(launcher_objects OBJECT ${launcher_sources} optim/described.cpp optim/fidelity.cpp support/machine.cpp)
 target_link_libraries(launcher_objects PUBLIC lowprec_testing lowprec_threads)
 if(LOWPREC_TEST_FULL OR LOWPREC_TEST_ASSEMBLE)

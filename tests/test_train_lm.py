@@ -35,13 +35,14 @@ def train(tmp_path):
 def test_recipes_train_and_plain_loses_updates(train, tmp_path):
     rows = train("--steps", 600, "--csv", tmp_path / "out.csv")
     master, plain = rows["master"], rows.pop("plain")
-    assert len(rows) == 10
+    assert len(rows) == 11
     assert master["validation_loss"] < 4  # Guessing gives 5.5.
     assert plain["validation_loss"] > 1.01 * master["validation_loss"]
     assert plain["descent_quality"] < 0.8 and plain["lost_share"] > 0.5
     for row in rows.values():
         assert row["validation_loss"] == pytest.approx(master["validation_loss"], rel=0.0075)
-        assert 1 <= row["largest_step"] <= 2 * master["largest_step"]
+        repayment = 4 if row["recipe"] == "stochastic_byte" else 0
+        assert 1 <= row["largest_step"] <= 2 * master["largest_step"] + repayment
         assert row["descent_quality"] == pytest.approx(1, abs=0.01)
         assert row["step_ns_per_parameter"] > 0
     with open(tmp_path / "out.csv") as file:

@@ -8,20 +8,17 @@
 
 namespace lowprec::optim {
 
-/// Pass it to step(), with tensors of any named recipe.
 struct adamw {
-  static constexpr const char* name = "adamw";  ///< In checkpoints.
-  /// The averages of the gradient and of its square.
+  static constexpr const char* name = "adamw";
   static constexpr state_entry state[] = {{"first", state_kind::signed_value},
                                           {"second", state_kind::square}};
 
-  double lr = 1e-3;            ///< The learning rate.
-  double beta1 = 0.9;          ///< How slowly the first moment forgets.
-  double beta2 = 0.999;        ///< How slowly the second does.
+  double lr = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
   double eps = 1e-8;           ///< Added to the root of the second moment.
   double weight_decay = 1e-2;  ///< Decoupled, and multiplied by the rate.
 
-  /// Visits the fields by name.
   template <class Visit>
   void hyperparameters(Visit&& visit) {
     visit("lr", lr);
@@ -31,7 +28,6 @@ struct adamw {
     visit("weight_decay", weight_decay);
   }
 
-  /// Names the first hyperparameter that is wrong.
   status check() const {
     if (!is_amount(lr)) return status("lr must be finite and not negative");
     if (!is_decay_rate(beta1)) return status("beta1 must be in [0, 1)");
@@ -41,18 +37,17 @@ struct adamw {
     return {};
   }
 
-  /// The arithmetic of one step, in fp32.
   struct rule {
-    float beta1;            ///< As given.
-    float one_minus_beta1;  ///< Taken in double.
-    float beta2;            ///< As given.
+    float beta1;
+    float one_minus_beta1;
+    float beta2;
     float one_minus_beta2;  ///< Taken in double: `1 - 0.999f` is wrong in the fifth digit.
     float root_correction;  ///< `1 / sqrt(1 - beta2^t)`.
-    float eps;              ///< As given.
-    float step_size;        ///< `-lr / (1 - beta1^t)`.
-    float decay;            ///< `-lr * weight_decay`.
+    float eps;
+    float step_size;            ///< `-lr / (1 - beta1^t)`.
+    float decay;                ///< `-lr * weight_decay`.
+    float carried_descent = 0;  ///< `-lr * beta1`.
 
-    /// Updates the moments, and returns the change of the weight.
     template <class Floats>
     LOWPREC_INLINE Floats operator()(const Floats& weight, const Floats& gradient,
                                      moment_values<Floats>& moments) const {
@@ -61,9 +56,20 @@ struct adamw {
       const Floats denominator = fma(moments.root, root_correction, eps);
       return fma(step_size, moments.first / denominator, decay * weight);
     }
+
+    /// The change that the lost part of m would have made in later steps, which is
+    /// `beta1 / (1 - beta1)` steps' worth. With it made at once,
+    /// the errors of rounding m cancel, where they would otherwise add up as a random walk.
+    /// Where that could exceed four times the rate, only a share is made. Cutting the large
+    /// repayments alone would be a bias.
+    template <class Floats>
+    LOWPREC_INLINE Floats repayment(const lost_momentum<Floats>& lost) const {
+      const Floats usual = one_minus_beta1 * fma(lost.root, root_correction, eps);
+      const Floats least = beta1 * (0.25F * lost.most);
+      return lost.first * (carried_descent / select(usual < least, least, usual));
+    }
   };
 
-  /// The rule of step number `step`, from 1.
   [[nodiscard]] LOWPREC_HOST_DEVICE rule at(uint64_t step, double rate_factor) const {
     using namespace exact;
     const double descent = -multiply(lr, rate_factor);
@@ -74,7 +80,8 @@ struct adamw {
             cast<float>(divide(1.0, exact::sqrt(subtract(1.0, power(beta2, step))))),
             cast<float>(eps),
             cast<float>(divide(descent, subtract(1.0, power(beta1, step)))),
-            cast<float>(multiply(descent, weight_decay))};
+            cast<float>(multiply(descent, weight_decay)),
+            cast<float>(multiply(descent, beta1))};
   }
 };
 

@@ -138,7 +138,9 @@ class typed_optimizer final : public typed_state<Launcher, recipe_for<Optimizer,
 
   status check(const hyperparameters& values) const override {
     Optimizer options;
-    return set_hyperparameters(options, values);
+    const status set = set_hyperparameters(options, values);
+    return set.ok() ? check_for_state<decltype(recipe_for<Optimizer, Recipe>::state)>(options)
+                    : set;
   }
 
   status step(any_launcher on, const hyperparameters& values, any_tensors tensors,

@@ -58,6 +58,11 @@ struct ademamix {
       const Floats mixed = fma(fast.step_size, first, slow_step_size * slow);
       return fma(fast.decay, weight, mixed / fma(second.root, fast.root_correction, fast.eps));
     }
+
+    template <class Floats>
+    LOWPREC_INLINE Floats repayment(const lost_momentum<Floats>& lost) const {
+      return fast.repayment(lost);
+    }
   };
 
   [[nodiscard]] LOWPREC_HOST_DEVICE rule at(uint64_t step, double rate_factor) const {

@@ -122,7 +122,7 @@ struct state_memory {
       } else if (shape.elements_per_item == 0) {
         result = status("state: a recipe cannot have an array for the whole tensor");
       } else if (separate && array.size() != shape.bytes(elements)) {
-        result = status("state: the length of one of its arrays does not match the weights");
+        result = wrong_length(position, array.size(), shape.bytes(elements));
       } else if (array.data() == nullptr && elements > 0) {
         result = status("state is a null pointer");
       } else if (reinterpret_cast<uintptr_t>(array.data()) % shape.item_bytes != 0) {
@@ -152,6 +152,12 @@ struct state_memory {
   }
 
  private:
+  [[gnu::noinline]] static status wrong_length(int position, size_t given, size_t wanted) {
+    return detail::refusal("state: the length of array " + std::to_string(position) + " is " +
+                           std::to_string(given) + " bytes, and these weights need " +
+                           std::to_string(wanted));
+  }
+
   [[gnu::noinline]] status check_types(const array_descriptions& wanted) const {
     if (types.size() + 1 != static_cast<size_t>(wanted.count))
       return detail::refusal("state: the recipe has " + std::to_string(wanted.count - 1) +
@@ -160,7 +166,7 @@ struct state_memory {
       const char* type = wanted.arrays[at + 1].type;
       if (*types[at] != 0 && std::strcmp(types[at], type) != 0) {
         return detail::refusal("state: array " + std::to_string(at) + " is " + types[at] +
-                               ", not " + type);
+                               ", not " + (*type != 0 ? type : "of the storage's own type"));
       }
     }
     return {};

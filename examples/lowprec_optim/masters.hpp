@@ -10,7 +10,6 @@ namespace lowprec::optim {
 /// holds the same bytes, and moves two more.
 template <class Item>
 struct watchful_master : master_copy<Item> {
-  /// The tile's values.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     return this->load_agreeing(tile);

@@ -51,9 +51,26 @@ struct suit_each_other {
                 "lowprec: the recipe does not hold the state that this optimizer declares; write "
                 "optim::tensor<optim::recipe_for<Optimizer, Recipe>>");
 
+  template <class Declared, size_t At>
+  using entry =
+      std::conditional_t<Declared::at(At).kind == state_kind::square, square_value<floats>, floats>;
+
   static void warn_of_lost_writes() {
     if constexpr (is_usual && takes_it_whole)
       warn_if_taken_by_value<rule, 2, const floats, const floats, held>();
+    if constexpr (declares_state<Optimizer> && !takes_it_whole)
+      warn_of_lost_entries<declared<Optimizer>>(
+          std::make_index_sequence<declared<Optimizer>::count>{});
+  }
+
+  template <class Declared, size_t... At>
+  static void warn_of_lost_entries(std::index_sequence<At...> /*positions*/) {
+    warn_of_copies<entry<Declared, At>...>(std::index_sequence<(At + 2)...>{});
+  }
+
+  template <class... Entries, size_t... At>
+  static void warn_of_copies(std::index_sequence<At...> /*positions*/) {
+    (warn_if_taken_by_value<rule, At, const floats, const floats, Entries...>(), ...);
   }
 };
 

@@ -1,5 +1,5 @@
 /// \file
-/// How Adam's two moments are held: in a storage each, or together in one word.
+/// How Adam's two moments are held: in a storage each, or together in one word or byte.
 #pragma once
 
 #include <lowprec_optim/declaration.hpp>
@@ -13,7 +13,6 @@ struct moment_values {
   Floats second;  ///< v.
   Floats root;    ///< `sqrt(v)`, which the rule and a codec both need: set it with set_second().
 
-  /// Sets v and its root.
   LOWPREC_INLINE void set_second(const Floats& value) {
     second = value;
     root = sqrt(value);
@@ -31,22 +30,18 @@ inline constexpr bool has_two_moments = loads_as<State, moment_values<vec<float,
 
 }  // namespace detail
 
-/// What the two storages hold.
 template <class Floats>
 struct held_moments {
-  Floats first;   ///< For m.
-  Floats second;  ///< For v.
+  Floats first;
+  Floats second;
 };
 
-/// Holds the moments as they are.
 struct direct_codec {
-  /// From the moments to what is held.
   template <class Floats>
   LOWPREC_INLINE static held_moments<Floats> encode(const moment_values<Floats>& moments) {
     return {moments.first, moments.second};
   }
 
-  /// The way back.
   template <class Floats>
   LOWPREC_INLINE static moment_values<Floats> decode(const held_moments<Floats>& held) {
     return {held.first, held.second, sqrt(held.second)};
@@ -58,7 +53,6 @@ struct direct_codec {
 /// large neighbour would otherwise be a huge step.
 template <bool Relative>
 struct root_codec {
-  /// From the moments to what is held.
   template <class Floats>
   LOWPREC_INLINE static held_moments<Floats> encode(const moment_values<Floats>& moments) {
     held_moments<Floats> held{moments.first, moments.root};
@@ -73,7 +67,6 @@ struct root_codec {
     return held;
   }
 
-  /// The way back.
   template <class Floats>
   LOWPREC_INLINE static moment_values<Floats> decode(const held_moments<Floats>& held) {
     if constexpr (Relative) {
@@ -91,15 +84,12 @@ struct root_codec {
 /// The storages of the two moments, and the codec that maps the moments to what they hold.
 template <class First, class Second, class Codec = direct_codec>
 struct moments {
-  /// The larger of the two.
   static constexpr int granule =
       First::granule > Second::granule ? First::granule : Second::granule;
-  /// What both round with.
   static constexpr noise_usage noise_bits = noise_of<First> + noise_of<Second>;
-  First first;    ///< For m.
-  Second second;  ///< For v.
+  First first;
+  Second second;
 
-  /// Visits the arrays of both.
   template <class Visit>
   constexpr void planes(Visit&& visit) {
     visit_part(visit, "first", first);
@@ -108,13 +98,11 @@ struct moments {
     visit_part(visit, is_root ? "second_root" : "second", second);
   }
 
-  /// The tile's moments.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     return Codec::decode(held_moments<typename Tile::floats>{first.load(tile), second.load(tile)});
   }
 
-  /// Writes them; returns them as stored.
   template <class Tile, class Floats>
   LOWPREC_INLINE auto store(const Tile& tile, const moment_values<Floats>& values) const {
     const held_moments<Floats> held = Codec::encode(values);
@@ -126,23 +114,20 @@ struct moments {
 /// A square without a first moment. `AsRoot` holds it as root_codec does.
 template <class Storage, bool AsRoot>
 struct square_alone {
-  static constexpr int granule = Storage::granule;              ///< The storage's.
-  static constexpr noise_usage noise_bits = noise_of<Storage>;  ///< What it rounds with.
-  Storage held;                                                 ///< For the square or its root.
+  static constexpr int granule = Storage::granule;
+  static constexpr noise_usage noise_bits = noise_of<Storage>;
+  Storage held;
 
-  /// Visits the storage's arrays.
   template <class Visit>
   constexpr void planes(Visit&& visit) {
     visit_part(visit, AsRoot ? "root" : "", held);
   }
 
-  /// The tile's squares.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     return decode(held.load(tile));
   }
 
-  /// Writes them; returns them as stored.
   template <class Tile, class Floats>
   LOWPREC_INLINE auto store(const Tile& tile, const square_value<Floats>& x) const {
     return decode(held.store(tile, AsRoot ? select(x.root > 0x1p64F, 0x1p64F, x.root) : x.value));
@@ -166,11 +151,10 @@ struct packed_moments {
   using first_alone = plain<bf16, FirstMode>;              ///< What SGD and Lion hold instead.
   /// What an optimizer with no first moment holds instead.
   using second_alone = square_alone<plain<bf16, SecondMode>, false>;
-  static constexpr int granule = 1;                                ///< Elements are independent.
-  static constexpr noise_usage noise_bits = noise_of<words_type>;  ///< What it rounds with.
-  words_type words;                                                ///< The one array.
+  static constexpr int granule = 1;
+  static constexpr noise_usage noise_bits = noise_of<words_type>;
+  words_type words;
 
-  /// Visits the array.
   template <class Visit>
   constexpr void planes(Visit&& visit) {
     visit_part(visit, "moments", words);
@@ -182,13 +166,11 @@ struct packed_moments {
     return words_type::limited(gradient);
   }
 
-  /// The tile's moments.
   template <class Tile>
   LOWPREC_INLINE auto load(const Tile& tile) const {
     return decode(words.load(tile));
   }
 
-  /// Writes them; returns them as stored.
   template <class Tile, class Floats>
   LOWPREC_INLINE auto store(const Tile& tile, const moment_values<Floats>& values) const {
     return decode(words.store(tile, mean_and_rms_values<Floats>{values.first, values.root}));
@@ -198,6 +180,65 @@ struct packed_moments {
   template <class Floats>
   LOWPREC_INLINE static moment_values<Floats> decode(const mean_and_rms_values<Floats>& held) {
     return {held.mean, held.rms * held.rms, held.rms};
+  }
+};
+
+/// What rounding took from the first moment.
+template <class Floats>
+struct lost_momentum {
+  Floats first;  ///< m as it was worked out, less m as it is held.
+  Floats root;   ///< About that of v as it is held, which later steps will divide by.
+  Floats most;   ///< The largest magnitude that `first` could have had.
+};
+
+/// Both moments in one byte. It holds m so coarsely that a rule should make up for the rounding, as
+/// `adamw::rule::repayment` does; under a rule without that function the errors stay.
+template <class FirstMode, class SecondMode>
+struct byte_moments {
+  using bytes_type = mean_and_square<FirstMode, SecondMode>;  ///< Has the layout and its limits.
+  using first_alone = mx<fp8_e4m3, FirstMode>;                ///< What SGD and Lion hold instead.
+  /// What an optimizer with no first moment holds instead.
+  using second_alone = square_alone<mx<fp8_e4m3, SecondMode, scale_rule::round_up, true>, true>;
+  static constexpr int granule = bytes_type::granule;
+  static constexpr noise_usage noise_bits = noise_of<bytes_type>;
+  bytes_type bytes;
+
+  template <class Visit>
+  constexpr void planes(Visit&& visit) {
+    visit_part(visit, "moments", bytes);
+  }
+
+  /// A slower momentum gains rounding noise faster than it forgets it, in a block that has few
+  /// counts, and more than a step may repay.
+  static status check_beta1(double beta1) {
+    if (exact::less_equal(beta1, 0.95)) return {};
+    return status("beta1 must be at most 0.95 with both moments in a byte; use a packed recipe");
+  }
+
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    return decode(bytes.load(tile));
+  }
+
+  template <class Tile, class Floats>
+  LOWPREC_INLINE auto store(const Tile& tile, const moment_values<Floats>& values) const {
+    return decode(bytes.store(tile, mean_and_square_values<Floats>{values.first, values.second}));
+  }
+
+  template <class Tile, class Floats>
+  LOWPREC_INLINE lost_momentum<Floats> store_with_loss(const Tile& tile,
+                                                       const moment_values<Floats>& values) const {
+    const auto held =
+        bytes.store(tile, mean_and_square_values<Floats>{values.first, values.second});
+    // Where v has overflowed the byte drops m, and as in fp32 the weight must stay.
+    return {select(values.second <= 0x1p126F, values.first - held.mean, 0),
+            bytes_type::rough_root(held.square), held.spacing};
+  }
+
+ private:
+  template <class Floats>
+  LOWPREC_INLINE static moment_values<Floats> decode(const mean_and_square_values<Floats>& held) {
+    return {held.mean, held.square, sqrt(held.square)};
   }
 };
 
@@ -213,5 +254,7 @@ inline constexpr bool ignores_lane_order<optim::square_alone<Storage, AsRoot>> =
     ignores_lane_order<Storage>;
 template <class FirstMode, class SecondMode>
 inline constexpr bool ignores_lane_order<optim::packed_moments<FirstMode, SecondMode>> = true;
+template <class FirstMode, class SecondMode>
+inline constexpr bool ignores_lane_order<optim::byte_moments<FirstMode, SecondMode>> = true;
 
 }  // namespace lowprec

@@ -23,10 +23,19 @@ LOWPREC_INLINE Floats limited_for(const Floats& gradient) {
   }
 }
 
+template <class Storage, class = void>
+inline constexpr bool reports_loss = false;
+template <class Storage>
+inline constexpr bool reports_loss<Storage, decltype(void(&Storage::check_beta1))> = true;
+
 template <class Floats>
 struct value_and_square {
   Floats value;
   square_value<Floats> square;
+
+  [[nodiscard]] LOWPREC_INLINE moment_values<Floats> as_moments() const {
+    return {value, square.value, square.root};
+  }
 };
 
 /// With a `Square`, `Storage` holds that entry and the signed `Entry` as moment_values.
@@ -58,8 +67,7 @@ struct part {
   template <class Tile, class Values>
   LOWPREC_INLINE void store(const Tile& tile, const Values& x) const {
     if constexpr (is_pair) {
-      storage.store(tile,
-                    moment_values<typename Tile::floats>{x.value, x.square.value, x.square.root});
+      storage.store(tile, x.as_moments());
     } else {
       storage.store(tile, x);
     }
@@ -91,6 +99,7 @@ struct part_values {
 template <class... Parts>
 struct parts {
   static constexpr int granule = 1;
+  using lossy_storage = void;
   static constexpr int entries = 0;
   static constexpr noise_usage noise_bits{};
 
@@ -117,6 +126,8 @@ template <class First, class... Rest>
 struct parts<First, Rest...> {
   using others = parts<Rest...>;
   using first_storage = typename First::storage_type;
+  using lossy_storage = std::conditional_t<reports_loss<first_storage>, first_storage,
+                                           typename others::lossy_storage>;
   static constexpr int granule =
       first_storage::granule > others::granule ? first_storage::granule : others::granule;
   static constexpr int entries = (First::is_pair ? 2 : 1) + others::entries;
@@ -150,6 +161,17 @@ struct parts<First, Rest...> {
   LOWPREC_INLINE void store(const Tile& tile, const Values& x) const {
     head.store(tile, x.first);
     rest.store(tile, x.rest);
+  }
+
+  template <class Tile, class Values>
+  LOWPREC_INLINE auto store_with_loss(const Tile& tile, const Values& x) const {
+    if constexpr (reports_loss<first_storage>) {
+      rest.store(tile, x.rest);
+      return head.storage.store_with_loss(tile, x.first.as_moments());
+    } else {
+      head.store(tile, x.first);
+      return rest.store_with_loss(tile, x.rest);
+    }
   }
 
   template <class Floats>

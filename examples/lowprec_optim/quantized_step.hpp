@@ -25,9 +25,13 @@ struct step_and_hand_over : Stepping {
                                  const Visible& visible, Line& line) const {
     if (steps) {
       Floats weight = weights.load();
-      auto values = state.load();
-      Stepping::operator()(weight, gradient, values);
-      state.store(values);
+      if constexpr (Stepping::stores_state) {
+        Stepping::operator()(weight, gradient, state);
+      } else {
+        auto values = state.load();
+        Stepping::operator()(weight, gradient, values);
+        state.store(values);
+      }
       weights.store(weight);
     }
     line = cast<typename Line::value_type>(visible.load());
@@ -45,6 +49,8 @@ template <class Launcher, class Optimizer, class Recipe, class Gradient, class..
 status step_and_quantize(const Launcher& launcher, const Optimizer& optimizer,
                          const tensor<Recipe, Gradient>& target, const control_source& control,
                          uint64_t columns, const Outputs&... outputs) {
+  static_assert(!detail::has_scaled_weights<Recipe>,
+                "lowprec: this recipe's weights are quantised already; call step");
   using item = typename Recipe::weight_type;
   const uint64_t size = target.weights.size();
   if (target.slices.count > 0) return status("slices: these weights must be one run of elements");

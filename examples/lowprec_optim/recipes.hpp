@@ -31,13 +31,11 @@ struct recipe {
                 "lowprec: a model cannot read scaled weights as a plain array; hold them in plain, "
                 "master_copy, pair or split, and quantise a copy");
   using weight_type = typename detail::model_item<Weights>::type;  ///< What the model reads.
-  /// What both round with.
   static constexpr noise_usage noise_bits = noise_of<Weights> + noise_of<State>;
-  /// Shards start at a multiple of this.
   static constexpr int granule =
       Weights::granule > State::granule ? Weights::granule : State::granule;
   Weights weights;  ///< Its first array is the model's.
-  State state;      ///< The moments.
+  State state;
 
   /// Visits every array, the model's first.
   template <class Visit>
@@ -57,6 +55,14 @@ template <class State>
 struct first_moment_of<State, std::void_t<typename State::first_alone>> {
   using type = typename State::first_alone;
 };
+
+/// Whether the model's array means nothing without scales. The storage then has `visible()`, which
+/// gives the read-only storage of both.
+template <class Recipe, class = void>
+inline constexpr bool has_scaled_weights = false;
+template <class Recipe>
+inline constexpr bool
+    has_scaled_weights<Recipe, decltype(void(std::declval<Recipe>().weights.visible()))> = true;
 
 }  // namespace detail
 
@@ -137,12 +143,17 @@ using split24_packed = recipe<std::conditional_t<std::is_same_v<W, float>, lowpr
                                                  split<int8_t, lattice_noise<0, 8>, W>>,
                               lattice_moments>;
 
+/// The weights of `stochastic_packed`, and both moments in one byte.
+template <class W = bf16>
+using stochastic_byte = recipe<decltype(stochastic_packed<W>::weights),
+                               byte_moments<lattice_noise<2, 15>, lattice_noise<1, 20>>>;
+
 }  // namespace recipes
 
 /// Stands for a recipe in a call.
 template <class Recipe>
 struct recipe_tag {
-  using type = Recipe;  ///< The recipe.
+  using type = Recipe;
 };
 
 namespace detail {
@@ -160,6 +171,7 @@ void visit_recipes(Visit&& visit) {
   visit("stochastic_fp8", recipe_tag<recipes::stochastic_fp8<W>>{});
   visit("stochastic_packed", recipe_tag<recipes::stochastic_packed<W>>{});
   visit("stochastic_fp4", recipe_tag<recipes::stochastic_fp4<W>>{});
+  visit("stochastic_byte", recipe_tag<recipes::stochastic_byte<W>>{});
 }
 
 }  // namespace detail

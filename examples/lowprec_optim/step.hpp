@@ -9,6 +9,7 @@
 
 #include <lowprec_optim/control.hpp>
 #include <lowprec_optim/mistakes.hpp>
+#include <lowprec_optim/repayment.hpp>
 #include <optional>
 
 namespace lowprec::optim {
@@ -16,21 +17,17 @@ namespace lowprec::optim {
 /// Whether `x` is finite and not negative; for checking hyperparameters.
 inline bool is_amount(double x) { return exact::less_equal(0.0, x) && exact::isfinite(x); }
 
-/// Whether `x` is in [0, 1).
 inline bool is_decay_rate(double x) { return exact::less_equal(0.0, x) && exact::less(x, 1.0); }
 
 /// A `step_control` given by value, or by a pointer into the launcher's memory that is read when
 /// the step runs.
 struct control_source {
-  step_control value;                    ///< Used if there is no pointer.
-  const step_control* stored = nullptr;  ///< Or null.
+  step_control value;  ///< Used if there is no pointer.
+  const step_control* stored = nullptr;
 
-  /// By value.
   control_source(const step_control& control) : value(control) {}
-  /// By pointer.
   control_source(const step_control* control) : stored(control), is_null_(control == nullptr) {}
 
-  /// Refuses a null pointer.
   status check() const { return is_null_ ? status("control is a null pointer") : status(); }
 
  private:
@@ -49,24 +46,22 @@ template <class Optimizer>
 inline constexpr bool
     wants_one_list_kernel<Optimizer, std::enable_if_t<Optimizer::one_list_kernel>> = true;
 
-/// An optimizer's rule at the right step, however the control was given.
 template <class Optimizer>
 struct schedule {
   static constexpr bool one_list_kernel = wants_one_list_kernel<Optimizer>;
   static constexpr bool prepares_once = true;    ///< The scalars take far longer than an element.
   static constexpr bool refuses_overlap = true;  ///< A weight would be stepped twice.
-  Optimizer optimizer;                           ///< The hyperparameters.
-  decltype(optimizer.at(1, 1.0)) rule;           ///< This step's.
-  float gradient_factor;                         ///< Unscales and clips.
-  bool skip;                                     ///< Whether the step changes nothing.
-  const step_control* stored;                    ///< If not null, it replaces the three above.
-  uint64_t missed_steps;                         ///< The tensor's.
-  const int64_t* stored_step;                    ///< The tensor's.
+  Optimizer optimizer;
+  decltype(optimizer.at(1, 1.0)) rule;
+  float gradient_factor;  ///< Unscales and clips.
+  bool skip;
+  const step_control* stored;  ///< If not null, it replaces the three above.
+  uint64_t missed_steps;
+  const int64_t* stored_step;
 
   /// Whether the address that the launcher sees is not one that is rounded with.
   [[nodiscard]] bool sets_noise() const { return stored != nullptr || skip; }
 
-  /// Reads a stored control.
   LOWPREC_INLINE bool prepare(noise_address& noise) {
     if (stored == nullptr) return !skip;
     const step_control& control = *stored;
@@ -97,13 +92,41 @@ LOWPREC_INLINE void store_measured(const Cell& weights, const Floats& before, co
 /// A step in one pass. `Whole` is for a rule that takes its state as the storage loads it.
 template <class Optimizer, class State, bool Whole>
 struct stepping : schedule<Optimizer> {
-  static constexpr pass_kind kind = is_parts<State>                  ? pass_kind::other
+  static constexpr pass_kind kind = is_parts<State> ? pass_kind::other
+                                    : repays<Optimizer, State>
+                                        ? pass_kind::step  // It needs the registers.
                                     : State::granule > 2             ? pass_kind::block_step
                                     : sizeof(State) <= sizeof(void*) ? pass_kind::lean_step
                                                                      : pass_kind::step;
 
+  /// If so, it gets the state as a cell, and rounds it before the weight.
+  static constexpr bool stores_state = repays<Optimizer, State>;
+  /// The weight then waits for the reductions and divisions of the state's block.
+  static constexpr bool bound_by_latency = stores_state;
+
+  template <class Storage>
+  static auto state_operand(const Storage& state) {
+    if constexpr (stores_state) {
+      return accessing(state);
+    } else {
+      return updating(state);
+    }
+  }
+
   template <class Weight, class Floats, class Values>
   LOWPREC_INLINE Floats change(Weight& weight, const Floats& gradient, Values& state) const {
+    if constexpr (stores_state) {
+      auto values = state.load();
+      const Floats own = apply_rule(weight, gradient, values);
+      auto lost = state.storage.store_with_loss(state.tile, values);
+      return own + this->rule.repayment(lost);
+    } else {
+      return apply_rule(weight, gradient, state);
+    }
+  }
+
+  template <class Weight, class Floats, class Values>
+  LOWPREC_INLINE Floats apply_rule(Weight& weight, const Floats& gradient, Values& state) const {
     if constexpr (Whole) {
       return this->rule(weight, limited_for<State>(gradient * this->gradient_factor), state);
     } else {
@@ -137,7 +160,6 @@ auto optimizer_at(const Optimizers& optimizers, [[maybe_unused]] size_t position
   return optimizers.data()[position];
 }
 
-/// \copydoc optimizer_at()
 template <class Optimizer, class = decltype(&Optimizer::check)>
 Optimizer optimizer_at(const Optimizer& optimizer, size_t /*position*/) {
   return optimizer;
@@ -149,7 +171,6 @@ auto list_length(const List* list) -> decltype(static_cast<int64_t>(list->size()
   return static_cast<int64_t>(list->size());
 }
 
-/// \copydoc list_length()
 inline int64_t list_length(const void* /*one*/) { return -1; }
 
 [[gnu::noinline]] inline status check_algorithm(const state_description* state, const char* name) {
@@ -179,7 +200,7 @@ status run_step(const Launcher& launcher, const Optimizers& optimizers, const Te
   // That of every tensor that has missed no step, if they have one optimizer.
   std::optional<decltype(rule_of(0, 0))> usual_rule;
   const auto check = [&](const auto& one, size_t at) {
-    status result = optimizer_at(optimizers, at).check();
+    status result = check_for_state<decltype(one.storages(0).state)>(optimizer_at(optimizers, at));
     if (result.ok() && by_value) result = check_control(steps_taken(now.step, one.missed_steps));
     if (result.ok() && by_value && one.stored_step != nullptr)
       result = status("stored_step needs a control that is given by pointer");
@@ -243,7 +264,8 @@ status step(const Launcher& launcher, const Optimizers& optimizers, const Tensor
                               [](const auto& one, uint64_t slice, const extent& range, auto rule,
                                  auto weights, auto state) {
                                 return fuse(range, rule, updating(weights),
-                                            reading(one.gradient_storage(slice)), updating(state));
+                                            reading(one.gradient_storage(slice)),
+                                            rule.state_operand(state));
                               });
 }
 
@@ -254,10 +276,10 @@ status step(const Launcher& launcher, const Optimizers& optimizers, const Tensor
   return detail::run_own_rule(launcher, optimizers, tensors, control,
                               [&](const auto& one, uint64_t slice, const extent& range, auto rule,
                                   auto weights, auto state) {
-                                const auto* visible = one.visible(slice);
-                                return fuse(range, rule, accessing(weights),
-                                            reading(one.gradient_storage(slice)), updating(state),
-                                            accessing(visible), reducing(metrics));
+                                return fuse(
+                                    range, rule, accessing(weights),
+                                    reading(one.gradient_storage(slice)), rule.state_operand(state),
+                                    accessing(one.visible_storage(slice)), reducing(metrics));
                               });
 }
 

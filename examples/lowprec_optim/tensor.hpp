@@ -140,6 +140,15 @@ struct tensor {
     return state.bind<Recipe>(visible(slice), s.count * s.state_stride, slice * s.state_stride);
   }
 
+  /// The same as a storage that can only be read, with their scales if they have any.
+  [[nodiscard]] auto visible_storage(uint64_t slice = 0) const {
+    if constexpr (detail::has_scaled_weights<Recipe>) {
+      return storages(slice).weights.visible();
+    } else {
+      return plain<const typename Recipe::weight_type>{visible(slice)};
+    }
+  }
+
   [[nodiscard]] auto gradient_storage(uint64_t slice) const {
     const Gradient* first = gradients.data() + slice * slices.gradient_stride;
     if constexpr (sizeof(Gradient) == 1) {

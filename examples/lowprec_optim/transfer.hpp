@@ -13,9 +13,7 @@ template <class T>
 struct fp32_entries {
   std::vector<span<T>> arrays;  ///< In the order of their declaration.
 
-  /// None.
   fp32_entries() = default;
-  /// These.
   fp32_entries(std::initializer_list<span<T>> list) : arrays(list) {}
 };
 
@@ -218,6 +216,12 @@ status fill_in(const Launcher& launcher, const Tensors& tensors,
   const auto given = [](const float* array, const auto& one, uint64_t slice) {
     return reading(optional_floats{in_slice(array, one, slice)});
   };
+  if constexpr (has_scaled_weights<decltype(as_list(tensors)[0].storages(0))>) {
+    for (size_t at = 0; at < as_list(tensors).size() && from.weights == nullptr; ++at) {
+      if (elements_in(as_list(tensors)[at]) > 0)
+        return status("the model's weights have no scales yet; initialize them from fp32 weights");
+    }
+  }
   const status result = run_checked(launcher, tensors, [&](const auto& one, uint64_t slice) {
     return fuse(one.range(slice, seed), import_weights{{}, from.weights == nullptr},
                 reading(one.visible(slice)), given(from.weights, one, slice),

@@ -99,10 +99,10 @@ status apply_direction(const Launcher& launcher, const Optimizer& optimizer,
   return detail::run_half(launcher, optimizer, target, control, direction,
                           [&](const auto& one, uint64_t slice, const extent& range,
                               const auto& rule, const bf16* from) {
-                            const typename Recipe::weight_type* visible = one.visible(slice);
                             return fuse(range, detail::following<Optimizer>{rule},
                                         accessing(detail::started(one.storages(slice).weights)),
-                                        reading(from), accessing(visible), reducing(metrics));
+                                        reading(from), accessing(one.visible_storage(slice)),
+                                        reducing(metrics));
                           });
 }
 

@@ -20,6 +20,7 @@
 #include <lowprec/scaling/loss_scaler.hpp>
 #include <lowprec/storage/block_scaled.hpp>
 #include <lowprec/storage/mean_and_rms.hpp>
+#include <lowprec/storage/mean_and_square.hpp>
 #include <lowprec/storage/pair.hpp>
 #include <lowprec/storage/scaled.hpp>
 #include <lowprec/storage/split.hpp>

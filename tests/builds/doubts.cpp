@@ -49,6 +49,22 @@ struct descent : optim::sgd {
   lp::status check() const { return {}; }
 };
 
+template <class State>
+struct descent_by_entries : optim::sgd {
+  static constexpr optim::state_entry state[] = {{"first", optim::state_kind::signed_value},
+                                                 {"second", optim::state_kind::square}};
+  struct rule {
+    template <class Floats>
+    LOWPREC_INLINE Floats
+    operator()(const Floats& /*weight*/, const Floats& gradient, Floats& first,
+               typename State::template parameter<optim::square_value<Floats>> second) const {
+      return -(first + gradient) / second.root;
+    }
+  };
+  [[nodiscard]] rule at(uint64_t /*step*/, double /*rate_factor*/) const { return {}; }
+  lp::status check() const { return {}; }
+};
+
 struct by_value {
   template <class Floats>
   using parameter = Floats;
@@ -83,6 +99,15 @@ bool step(const Optimizer& options, uint32_t number, bool second,
   return optim::step(lp::cpu{}, options, tensor, optim::step_control{number}).ok();
 }
 
+template <class State>
+bool step_by_entries(uint32_t number) {
+  using moments = optim::recipes::plain<>;
+  std::vector<std::byte> state(optim::state_bytes<moments>(size));
+  const optim::tensor<moments> tensor{{a.data(), size}, b, state};
+  return optim::step(lp::cpu{}, descent_by_entries<State>{}, tensor, optim::step_control{number})
+      .ok();
+}
+
 bool once([[maybe_unused]] const std::string& name, uint32_t number) {
 #ifdef SOUND
   return run(number, add{}, lp::updating(noisy<0>{a.data()}), lp::reading(noisy<0>{b.data()})) &&
@@ -96,7 +121,7 @@ bool once([[maybe_unused]] const std::string& name, uint32_t number) {
              lp::reading(b.data())) &&
          run(number, add_both{}, lp::updating(noisy<1, 4>{a.data()}),
              lp::updating(noisy<1, 12, 4>{b.data()})) &&
-         step(descent<only_read>{}, number, false, 1) &&
+         step_by_entries<only_read>(number) && step(descent<only_read>{}, number, false, 1) &&
          step(descent<only_read>{}, number, true, 2);
 #else
   using lattice = lp::plain<lp::bf16, lp::lattice_noise<>>;
@@ -104,6 +129,7 @@ bool once([[maybe_unused]] const std::string& name, uint32_t number) {
   if (name == "copy")
     return run(number, add_to_copy{}, lp::updating(a.data()), lp::reading(b.data()));
   if (name == "state") return step(descent<by_value>{}, number, false);
+  if (name == "entry") return step_by_entries<by_value>(number);
   if (name == "draw")
     return run(number, add_both{}, lp::updating(noisy<0>{a.data()}),
                lp::writing(noisy<0, 4, 12>{b.data()}));

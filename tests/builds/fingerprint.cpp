@@ -67,6 +67,12 @@ uint64_t packed_passes(const lp::cpu& cpu) {
   return record.value;
 }
 
+uint64_t byte_passes(const lp::cpu& cpu) {
+  test::digest record;
+  train<optim::recipes::stochastic_byte<>>(cpu, record);
+  return record.value;
+}
+
 }  // namespace
 
 int main() {
@@ -79,10 +85,12 @@ int main() {
   std::printf("%016" PRIx64 " passes\n", portable);
   const uint64_t packed = packed_passes({lp::instruction_set::portable});
   std::printf("%016" PRIx64 " packed passes\n", packed);
+  const uint64_t bytes = byte_passes({lp::instruction_set::portable});
+  std::printf("%016" PRIx64 " byte passes\n", bytes);
   for (const lp::instruction_set set : lp::instruction_sets) {
     if (!supported(set)) continue;
     std::fprintf(stderr, "ran %s\n", name(set));
-    if (passes({set}) != portable || packed_passes({set}) != packed)
+    if (passes({set}) != portable || packed_passes({set}) != packed || byte_passes({set}) != bytes)
       std::printf("%s differs\n", name(set));
   }
 }

@@ -52,6 +52,13 @@ struct for_the_device {
 };
 #endif
 
+struct misspelt : optim::adamw {
+  struct rule : optim::adamw::rule {
+    [[nodiscard]] static float repayment() { return 0; }
+  };
+  [[nodiscard]] static rule at(uint64_t /*step*/, double /*rate_factor*/) { return {}; }
+};
+
 template <class Recipe, class Optimizer>
 lp::status step(const Optimizer& options) {
   return optim::step(lp::cpu{}, options, optim::tensor<Recipe>{}, optim::step_control{1});
@@ -97,6 +104,8 @@ lp::status mistake([[maybe_unused]] float* sum, [[maybe_unused]] const float* x,
   return step<optim::recipe_for<optim::ademamix, recipe> >(optim::adamw{});
 #elif CASE == 19
   return step<optim::one_moment<recipe> >(optim::muon{});
+#elif CASE == 20
+  return step<optim::recipes::stochastic_byte<> >(misspelt{});
 #endif
   return CASE > 1 ? lp::status()
                   : lp::cpu{}.run(lp::fuse({8}, add{}, lp::updating(sum), lp::reading(x)));

@@ -44,6 +44,11 @@ def test_the_only_error_says_what_to_write(build, case, mend):
     assert "lowprec: " in errors[0] and mend in errors[0]
 
 
+def test_a_repayment_with_a_wrong_signature_is_not_ignored(build):
+    built, said = build("c++", "mistakes.cu", "-xc++", "-fsyntax-only", "-DCASE=20")
+    assert not built and "repayment" in re.findall(r"error: .*", said)[0], said
+
+
 @pytest.mark.parametrize(
     ("case", "mend"),
     [
@@ -74,6 +79,7 @@ def doubts(build, tmp_path_factory):
         ("swapped", "use updating()", True),
         ("copy", "as Floats&", True),
         ("state", "as Floats&", True),
+        ("entry", "as Floats&", True),
         ("draw", "its own draw", True),
         ("lattice", "its own draw", True),
         ("still", "a new step", False),

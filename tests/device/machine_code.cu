@@ -97,6 +97,7 @@ struct adamw_split24_packed;
 struct adamw_stochastic_fp8;
 struct adamw_stochastic_packed;
 struct adamw_stochastic_fp4;
+struct adamw_stochastic_byte;
 struct one_split24_packed;
 struct one_stochastic_packed;
 struct gradient_norm;
@@ -134,6 +135,7 @@ bool instantiate() {
          step<adamw_stochastic_fp8, recipes::stochastic_fp8<>>() &&
          step<adamw_stochastic_packed, recipes::stochastic_packed<>>() &&
          step<adamw_stochastic_fp4, recipes::stochastic_fp4<>>() &&
+         step<adamw_stochastic_byte, recipes::stochastic_byte<>>() &&
          step_one<one_split24_packed, recipes::split24_packed<>>() &&
          step_one<one_stochastic_packed, recipes::stochastic_packed<>>() &&
          optim::add_gradient_statistics(named_gpu<gradient_norm>{},

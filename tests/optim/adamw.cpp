@@ -26,17 +26,11 @@ test::machine<lp::cpu> this_cpu() { return {{test::tested_instructions(), 1}}; }
 TEST_CASE("every recipe gives the same bits everywhere, and follows AdamW in double") {
   // The root-mean-square error of a weight after these steps, over the rate, that each recipe's
   // digits allow: weights of 2^-6 have 2^-13 between bf16 values, and fp8 moments err by 3%.
-  const std::map<std::string, double> allowed{{"master", 1e-5},
-                                              {"split32", 1e-5},
-                                              {"collage_plus", 0.01},
-                                              {"collage_light", 0.01},
-                                              {"plain", 0.15},
-                                              {"stochastic", 0.2},
-                                              {"split24_fp8", 0.2},
-                                              {"stochastic_fp8", 0.25},
-                                              {"stochastic_fp4", 0.7},
-                                              {"split24_packed", 0.2},
-                                              {"stochastic_packed", 0.25}};
+  const std::map<std::string, double> allowed{
+      {"master", 1e-5},         {"split32", 1e-5},        {"collage_plus", 0.01},
+      {"collage_light", 0.01},  {"plain", 0.15},          {"stochastic", 0.2},
+      {"split24_fp8", 0.2},     {"stochastic_fp8", 0.25}, {"stochastic_fp4", 0.7},
+      {"stochastic_byte", 0.7}, {"split24_packed", 0.2},  {"stochastic_packed", 0.25}};
   const size_t size = test::affordable(25000, 2048) + 45;
   const int steps = test::testing_gpu() ? 3 : 6;
   const optim::adamw options{1e-3, 0.9, 0.99, 1e-8, 0.1};
@@ -70,7 +64,9 @@ TEST_CASE("1, 2, 3 and 8 shards give the bits of the whole") {
   test::everywhere([&](auto& machine) {
     for (const auto& recipe : recipes_on(machine)) {
       INFO(recipe.name);
-      const size_t granule = recipe.name.find("_fp") == std::string::npos ? 1 : 32;
+      const bool has_blocks =
+          recipe.name.find("_fp") != std::string::npos || recipe.name == "stochastic_byte";
+      const size_t granule = has_blocks ? 32 : 1;
       std::vector<std::vector<float>> results;
       for (const size_t shards : {1, 2, 3, 8}) {
         std::vector<float> joined(3 * size);
@@ -199,7 +195,8 @@ TEST_CASE("memory held is what the manual's table says") {
                                             {"split24_packed", 7},
                                             {"stochastic_fp8", 6.0625},
                                             {"stochastic_packed", 6},
-                                            {"stochastic_fp4", 5.5625}};
+                                            {"stochastic_fp4", 5.5625},
+                                            {"stochastic_byte", 5.09375}};
   for (const auto& recipe : test::all_recipes<lp::cpu>())
     CHECK(4 + recipe.state_bytes(1024) / 1024.0 == bytes.at(recipe.name));
 }
@@ -257,7 +254,7 @@ TEST_CASE("decay is not rounded away" * doctest::test_suite("long")) {
   }
 }
 
-TEST_CASE("hard gradients never give a step of more than twice master's largest" *
+TEST_CASE("hard gradients never give a step of more than twice master's largest, and a repayment" *
           doctest::test_suite("long")) {
   constexpr size_t size = 128;
   const auto scaled = [](int step, int spread, int exponent, size_t every = 1) {
@@ -301,7 +298,8 @@ TEST_CASE("hard gradients never give a step of more than twice master's largest"
         }
       }
       if (recipe.name == "master") masters = largest;
-      CHECK(largest <= 2 * masters);
+      const double repayment = recipe.name == "stochastic_byte" ? 4 * 1e-3 : 0;
+      CHECK(largest <= 2 * masters + repayment);
     }
   }
 }

@@ -1,5 +1,7 @@
 // The paper-exact kernels against a scalar transcription of the paper's formulas.
 #include <lowprec_optim/collage.hpp>
+#include <lowprec_optim/fp8_weights.hpp>
+#include <numeric>
 
 #include "any_recipe.hpp"
 
@@ -123,5 +125,53 @@ TEST_CASE("fp8 components keep an update that one would lose") {
     const auto tails = machine.record(state.read());
     for (const size_t at : {size_t{0}, size - 1})
       CHECK((weights.read()[at] == 1 && tails[at] == 0x1p-4 && tails[size + at] == 0x1p-9));
+  });
+}
+
+TEST_CASE("a scaled fp8 head is MXFP8 of the weights, and its tail keeps small updates") {
+  using recipe = optim::paper::collage_fp8;
+  constexpr size_t size = 2080 + 7;
+  // All are below the least e4m3, and a step is about a fiftieth of the head's last place.
+  std::vector<float> start(size, 0x1.8p-12F);
+  start[5] = -0x1.1p-14F;
+  constexpr double rate = 0x1p-21;
+  test::everywhere([&](auto& machine) {
+    const auto head = machine.template zeros<lp::fp8_e4m3>(size);
+    const auto gradients = machine.array(std::vector<lp::bf16>(size, lp::bf16{-1}));
+    const auto state = machine.template zeros<std::byte>(optim::state_bytes<recipe>(size));
+    const optim::tensor<recipe, lp::bf16> tensor{head, gradients, state};
+    CHECK(test::names(optim::initialize(machine.launcher, tensor), "fp32 weights"));
+    const auto weights = [&] {
+      const auto all = machine.template zeros<float>(3 * size);
+      ok(optim::export_state(machine.launcher, tensor,
+                             {all.part(0, size), all.part(size, size), all.part(2 * size, size)}));
+      auto values = machine.record(all.read());
+      values.resize(size);
+      return values;
+    };
+    const auto visible = [&](size_t at) {
+      return std::ldexp(oracle::value_of(head.read()[at]),
+                        static_cast<int>(state.read()[at / 32]) - 127);
+    };
+    head.write(std::vector<lp::fp8_e4m3>(size, lp::fp8_e4m3{3}));
+    CHECK(weights() == std::vector<float>(size, 3));  // Its state is still zero bytes.
+    ok(optim::initialize(machine.launcher, tensor, machine.array(start)));
+    CHECK(weights() == start);
+    CHECK((visible(0) == 0x1.8p-12 && visible(5) == -0x1p-14));
+    for (uint64_t step = 1; step <= 5; ++step)
+      ok(optim::step(machine.launcher, optim::adamw{rate, 0, 0, 0, 0}, tensor,
+                     optim::step_control{step}));
+    const auto moved = weights();
+    CHECK(std::accumulate(moved.begin() + 32, moved.end(), 0.0) / (size - 32) - 0x1.8p-12 ==
+          doctest::Approx(5 * rate).scale(0).epsilon(0.01));
+    CHECK(visible(size - 1) == 0x1.8p-12);
+
+    auto written = head.read();
+    written[40] = lp::fp8_e4m3{1};
+    head.write(written);
+    ok(optim::resynchronize(machine.launcher, tensor));
+    auto wanted = moved;
+    wanted[40] = static_cast<float>(visible(40));
+    CHECK(weights() == wanted);
   });
 }

@@ -82,6 +82,8 @@ TEST_CASE("arrays take their names and types from the declaration and the recipe
         "tail:fp16 first:bf16 second:bf16 second_tail:bf16");
   CHECK(arrays<optim::ademamix, recipes::split24_packed<>>() ==
         "remainder:int8 moments:uint16 slow:bf16 slow_remainder:int8");
+  CHECK(arrays<optim::adamw, recipes::stochastic_byte<>>() ==
+        "moments:uint8 moments_floors:uint8 moments_radices:uint8 moments_units:uint8");
   CHECK(arrays<optim::schedule_free_adamw, recipes::stochastic_fp4<>>() ==
         "z:bf16 second_root:fp8_e4m3 second_root_scales:e8m0");
   CHECK(arrays<two_of_each, recipes::master<>>() == "master:float b:float a:float c:float d:float");

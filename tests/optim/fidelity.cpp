@@ -42,8 +42,15 @@ std::vector<regime> regimes() {
        [](const sample& s) { return s.usual / std::sqrt(uniform(s.at, s.step)); }},
       {"Loud columns", adamw(1e-4), 0.02,
        [](const sample& s) { return s.at % 16 == 0 ? 1e4 * s.usual : s.usual; }},
+      {"Columns 300 times louder", adamw(1e-4), 0.02,
+       [](const sample& s) { return s.at % 16 == 0 ? 300 * s.usual : s.usual; }},
+      {"Rare rows, and such columns", adamw(1e-4), 0.02,
+       [](const sample& s) {
+         return uniform(s.at / columns, s.step) < 0.01 ? (s.at % 16 == 0 ? 300 : 1) * s.usual : 0;
+       }},
       {"Fading", adamw(1e-4), 0.02,
        [](const sample& s) { return s.usual * std::pow(1e-3, s.progress); }},
+      {"beta1 0.95", adamw(1e-4, 0.95), 0.02},
       {"beta1 0.99", adamw(1e-4, 0.99), 0.02},
       {"beta2 0.95", adamw(1e-4, 0.9, 0.95), 0.02},
       {"beta2 0.9999", adamw(1e-4, 0.9, 0.9999), 0.02},
@@ -81,6 +88,7 @@ fidelity compare(const std::vector<float>& start, const std::vector<float>& end,
 }
 
 using row = std::map<std::string, fidelity>;
+constexpr const char* byte_on_fp32 = "stochastic_byte<float>";
 
 row measure(const regime& chosen) {
   const size_t size = (test::full() ? 512 : 64) * columns;
@@ -95,8 +103,17 @@ row measure(const regime& chosen) {
   }
   test::machine<lp::cpu> machine{{lp::instruction_set::best, 1}};
   std::list<test::training<lp::cpu>> runs;
-  for (const auto& recipe : recipes_on(machine)) runs.emplace_back(machine, recipe, start);
+  for (const auto& recipe : recipes_on(machine)) {
+    if (recipe.adamw.check(hyperparameters_of(chosen.options)).ok())
+      runs.emplace_back(machine, recipe, start);
+  }
+  // This one shows what one byte of moments costs by itself.
+  using unrounded = optim::recipes::stochastic_byte<float>;
+  std::vector<float> fp32_weights = start.weights;
+  std::vector<std::byte> state(optim::state_bytes<unrounded>(size));
   std::vector<lp::bf16> gradients(size);
+  const optim::tensor<unrounded, lp::bf16> tensor{fp32_weights, gradients, state};
+  const bool takes_a_byte = chosen.options.beta1 <= 0.95;
   for (uint32_t step = 1; step <= steps; ++step) {
     const test::reference_adamw::corrections now(chosen.options, static_cast<int>(step));
     for (size_t at = 0; at < size; ++at) {
@@ -106,24 +123,32 @@ row measure(const regime& chosen) {
       reference[at].step(chosen.options, gradients[at], now);
     }
     for (auto& run : runs) run.step(chosen.options, gradients);
+    if (takes_a_byte)
+      test::ok(optim::step(machine.launcher, chosen.options, tensor, optim::step_control{step}));
   }
   row results;
+  if (takes_a_byte) results[byte_on_fp32] = compare(start.weights, fp32_weights, reference);
   for (const auto& run : runs)
     results[run.recipe.name] = compare(start.weights, run.values().weights, reference);
   return results;
 }
 
 void print(const std::vector<row>& rows) {
-  const auto& recipes = test::all_recipes<lp::cpu>();
+  std::vector<std::string> recipes;
+  for (const auto& recipe : test::all_recipes<lp::cpu>()) recipes.push_back(recipe.name);
+  recipes.emplace_back(byte_on_fp32);
   std::printf("\n| Gain (error) |");
-  for (const auto& recipe : recipes) std::printf(" `%s` |", recipe.name.c_str());
+  for (const auto& recipe : recipes) std::printf(" `%s` |", recipe.c_str());
   std::printf("\n|---|");
   for (size_t column = 0; column < recipes.size(); ++column) std::printf("---|");
   for (size_t at = 0; at < rows.size(); ++at) {
     std::printf("\n| %s |", regimes()[at].name.c_str());
     for (const auto& recipe : recipes) {
-      const fidelity result = rows[at].at(recipe.name);
-      std::printf(" %.2f (%.2f) |", result.gain, result.error);
+      if (const auto found = rows[at].find(recipe); found != rows[at].end()) {
+        std::printf(" %.2f (%.2f) |", found->second.gain, found->second.error);
+      } else {
+        std::printf(" refused |");
+      }
     }
   }
   std::printf("\n");
@@ -131,7 +156,7 @@ void print(const std::vector<row>& rows) {
 
 }  // namespace
 
-TEST_CASE("the packed recipes follow AdamW as closely as the fp8 ones" *
+TEST_CASE("the packed recipes follow AdamW as closely as the fp8 ones, and one byte nearly" *
           doctest::test_suite("long")) {
   std::vector<row> rows;
   for (const regime& chosen : regimes()) {
@@ -144,6 +169,14 @@ TEST_CASE("the packed recipes follow AdamW as closely as the fp8 ones" *
       CHECK(std::fabs(packed.gain - 1) <= std::max(0.04, 3 * packed.sampling_noise));
       CHECK(packed.error <= 1.3 * results.at(weights + "_fp8").error);
     }
+    REQUIRE(results.count("stochastic_byte") == (chosen.options.beta1 <= 0.95 ? 1 : 0));
+    if (chosen.options.beta1 > 0.95 || chosen.options.lr < 1e-4) continue;
+    const fidelity alone = results.at(byte_on_fp32);
+    CHECK((std::fabs(alone.gain - 1) <= 0.08 && alone.error < 0.3));
+    const fidelity byte = results.at("stochastic_byte");
+    CHECK(std::fabs(byte.gain - 1) <= 0.08);
+    // Near 1, the rounding of bf16 weights passes 0.3 by itself, whatever holds the moments.
+    CHECK(byte.error < (chosen.weight < 1 ? 0.3 : 1.3 * results.at("stochastic").error));
   }
   print(rows);
 }

@@ -1,6 +1,7 @@
 // Version 1 of each recipe's bytes. Stored state must keep its meaning in every release.
 #include <map>
 
+#include "../support/byte_arrays.hpp"
 #include "../support/lattice.hpp"
 #include "any_recipe.hpp"
 
@@ -83,6 +84,13 @@ test::fp32_values decode(const std::string& recipe, const std::vector<lp::bf16>&
       held.first[at] = static_cast<float>(oracle::packed_mean(words[at]));
       held.second[at] = static_cast<float>(std::pow(oracle::packed_root(words[at]), 2));
     }
+  } else if (recipe == "stochastic_byte") {
+    const oracle::byte_arrays bytes{in.array<uint8_t>(), in.array<uint8_t>(2), in.array<uint8_t>(2),
+                                    in.array<uint8_t>(2)};
+    for (size_t at = 0; at < size; ++at) {
+      held.first[at] = static_cast<float>(bytes.mean(at));
+      held.second[at] = static_cast<float>(bytes.square(at));
+    }
   } else if (recipe.find("_fp") != std::string::npos) {
     held.first =
         in.times_scales(recipe == "stochastic_fp4" ? in.nibbles() : in.floats<lp::fp8_e4m3>());
@@ -105,17 +113,13 @@ test::fp32_values decode(const std::string& recipe, const std::vector<lp::bf16>&
 // The digests pin what this case and adamw.cpp verify: arithmetic, layout and noise.
 TEST_CASE("each recipe's bytes mean what the manual says, and have not changed") {
   static_assert(optim::state_version == 1);
-  const std::map<std::string, uint64_t> digests{{"master", 0xBA2DA7E2CB4ED5FB},
-                                                {"split32", 0x07EFA18FF680A835},
-                                                {"collage_plus", 0x037B8ED972441A4F},
-                                                {"collage_light", 0xA9DE1D4F78B36A87},
-                                                {"plain", 0x2A095544BBF3F596},
-                                                {"stochastic", 0xA5BD97AD40E951FA},
-                                                {"split24_fp8", 0x8D4C8496BD2EA7F9},
-                                                {"stochastic_fp8", 0xBD32372EC7BA2F3E},
-                                                {"stochastic_fp4", 0xC9010E1152582A17},
-                                                {"split24_packed", 0xAD51E642629BDD89},
-                                                {"stochastic_packed", 0xBB5A453F5DA13D0D}};
+  const std::map<std::string, uint64_t> digests{
+      {"master", 0xBA2DA7E2CB4ED5FB},         {"split32", 0x07EFA18FF680A835},
+      {"collage_plus", 0x037B8ED972441A4F},   {"collage_light", 0xA9DE1D4F78B36A87},
+      {"plain", 0x2A095544BBF3F596},          {"stochastic", 0xA5BD97AD40E951FA},
+      {"split24_fp8", 0x8D4C8496BD2EA7F9},    {"stochastic_fp8", 0xBD32372EC7BA2F3E},
+      {"stochastic_fp4", 0xC9010E1152582A17}, {"stochastic_byte", 0xB09900C78903F2A7},
+      {"split24_packed", 0xAD51E642629BDD89}, {"stochastic_packed", 0xBB5A453F5DA13D0D}};
   const auto number = [](uint32_t index) {
     return static_cast<float>(test::scramble(index) >> 12) * 0x1p-19F - 1;
   };

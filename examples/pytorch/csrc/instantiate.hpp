@@ -83,6 +83,7 @@ void add_family(device_kernels& to) {
   } else {
     LOWPREC_TORCH_ADD(split24_packed, bf16);
     LOWPREC_TORCH_ADD(stochastic_packed, bf16, fp16, float);
+    LOWPREC_TORCH_ADD(stochastic_byte, bf16, float);
   }
 }
 

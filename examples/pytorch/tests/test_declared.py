@@ -95,7 +95,9 @@ def test_each_follows_its_formula_in_double(kind, formula, recipe):
     train(optimizer, STEPS)
     allowed = {"master": 1e-5, "split32": 1e-5, "collage_plus": 0.01, "collage_light": 0.01}
     error = relative_error(optimizer.fp32_weights(), formula(), parameters())
-    assert error < allowed.get(recipe, 0.25 if recipe == "stochastic_fp4" else 0.1)
+    assert error < allowed.get(
+        recipe, 0.25 if recipe in ("stochastic_fp4", "stochastic_byte") else 0.1
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -114,6 +114,10 @@ def test_a_later_parameter_that_cannot_step_stops_the_earlier_ones(fault):
     [
         (lambda: AdamW(parameters(torch.float32), recipe="stochastic_fp8"), "bfloat16()"),
         (lambda: Lion(parameters(shapes=[(9, 33)]), recipe="split24_fp8"), "stochastic_packed"),
+        (
+            lambda: SGD(parameters(torch.float32, shapes=[(9, 33)]), recipe="stochastic_byte"),
+            "of 32",
+        ),
         (lambda: SGD([{"params": parameters(), "max_grad_norm": 1}]), "pass it to the optimizer"),
         (lambda: AdamW(parameters(torch.float32)), None),
         (lambda: AdamW(parameters(torch.float32), recipe="stochastic_packed"), None),

@@ -179,6 +179,22 @@ def test_mixed_dtypes_and_recipes_and_the_fallback():
     assert [sum(s) / p.numel() for s, p in zip(state, params, strict=True)] == [1.5625, 4, 8, 12]
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_one_byte_needs_blocks_and_a_fast_momentum(dtype):
+    params = parameters(dtype, shapes=[(64, 64), (5,)])
+    optimizer = AdamW(params, recipe="stochastic_byte")
+    train(optimizer, [0])
+    state = [sum(a.nbytes for k, a in optimizer.state[p].items() if k != "step") for p in params]
+    assert state == [4096 + 3 * 128, 10]
+    before = everything(optimizer)
+    optimizer.param_groups[0]["betas"] = (0.99, 0.999)
+    with pytest.raises(ValueError, match="beta1 must be at most 0.95"):
+        optimizer.step()
+    assert_same(everything(optimizer), before)
+    with pytest.raises(ValueError, match="beta1 must be at most 0.95"):
+        AdamW(params, betas=(0.99, 0.999), recipe="stochastic_byte")
+
+
 @pytest.mark.parametrize("kind", [AdamW, SGD, Lion])
 @pytest.mark.parametrize(
     ("recipe", "dtype", "state_bytes"),

@@ -52,6 +52,11 @@ inline constexpr pass_kind kind_of = pass_kind::other;
 template <class Rule>
 inline constexpr pass_kind kind_of<Rule, stdx::decay_t<decltype(Rule::kind)>> = Rule::kind;
 
+template <class Rule, class = void>
+inline constexpr bool waits_on_itself = false;
+template <class Rule>
+inline constexpr bool waits_on_itself<Rule, stdx::enable_if_t<Rule::bound_by_latency>> = true;
+
 /// A list that device code can use; `std::tuple` is for the host only.
 template <class... T>
 struct list {};
@@ -156,6 +161,7 @@ struct pass {
                                   kind_of<Rule> == pass_kind::lean_step ||
                                   kind_of<Rule> == pass_kind::block_step;
   static constexpr pass_kind kind = is_step && reduces ? pass_kind::occasional : kind_of<Rule>;
+  static constexpr bool wants_two_tiles = waits_on_itself<Rule> && !reduces;
   static constexpr bool stores = (Operands::stores || ...);
   static constexpr noise_usage noise_bits = (noise_of<Rule> + ... + Operands::noise_bits);
 
@@ -242,6 +248,8 @@ using sealed::pass;
 /// That is the place to read scalars from device memory; returning false skips the pass. With
 /// `static constexpr bool prepares_once = true`, one thread of each GPU block calls it for all. And
 /// a `static constexpr int hopper_registers` caps its registers on sm_90, in place of the tuning's.
+/// With `static constexpr bool bound_by_latency = true` it may get 64 lanes at once on a CPU, which
+/// suits a long chain of work that depends on a block's reductions.
 ///
 /// A launcher warns of an array that is written and overlaps another, or refuses it if the rule has
 /// `static constexpr bool refuses_overlap = true`. It also warns of noise whose address stays the

@@ -60,6 +60,10 @@ struct blocks_of {
     }
   }
 
+  LOWPREC_INLINE static uint32_t load_byte(const Tile& tile, int block, const uint8_t* bytes) {
+    return tile.has(block * lanes) ? bytes[position(tile, block)] : 0U;
+  }
+
   template <class Scale>
   LOWPREC_INLINE static vec<float, count> load_scales(const Tile& tile, const Scale* scales) {
     vec<float, count> result;

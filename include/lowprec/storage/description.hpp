@@ -34,14 +34,15 @@ namespace detail {
 
 template <class T>
 LOWPREC_DETAIL_HOST constexpr const char* type_name() {
-  const char* names[] = {"float",        "bf16",         "fp16",     "fp8_e4m3", "fp8_e5m2",
-                         "fp8_e4m3fnuz", "fp8_e5m2fnuz", "fp6_e2m3", "fp6_e3m2", "fp4_e2m1",
-                         "e8m0",         "int8",         "int16",    "uint16",   "tensor_scale"};
-  const bool matches[] = {same<T, float>,        same<T, bf16>,     same<T, fp16>,
-                          same<T, fp8_e4m3>,     same<T, fp8_e5m2>, same<T, fp8_e4m3fnuz>,
-                          same<T, fp8_e5m2fnuz>, same<T, fp6_e2m3>, same<T, fp6_e3m2>,
-                          same<T, fp4_e2m1>,     same<T, e8m0>,     same<T, int8_t>,
-                          same<T, int16_t>,      same<T, uint16_t>, same<T, tensor_scale>};
+  const char* names[] = {"float",    "bf16",         "fp16",         "fp8_e4m3",
+                         "fp8_e5m2", "fp8_e4m3fnuz", "fp8_e5m2fnuz", "fp6_e2m3",
+                         "fp6_e3m2", "fp4_e2m1",     "e8m0",         "int8",
+                         "int16",    "uint16",       "tensor_scale", "uint8"};
+  const bool matches[] = {
+      same<T, float>,    same<T, bf16>,         same<T, fp16>,         same<T, fp8_e4m3>,
+      same<T, fp8_e5m2>, same<T, fp8_e4m3fnuz>, same<T, fp8_e5m2fnuz>, same<T, fp6_e2m3>,
+      same<T, fp6_e3m2>, same<T, fp4_e2m1>,     same<T, e8m0>,         same<T, int8_t>,
+      same<T, int16_t>,  same<T, uint16_t>,     same<T, tensor_scale>, same<T, uint8_t>};
   for (size_t at = 0; at < sizeof matches; ++at) {
     if (matches[at]) return names[at];
   }

@@ -164,7 +164,7 @@ class FusedOptimizer(torch.optim.Optimizer):
             given = self._hyperparameters(group, algorithm).items()
             values[algorithm] = {name: _options.without_rounding(value) for name, value in given}
             values[algorithm]["lr"] = _options.host_rate(group)
-            any_kernels(algorithm).check(values[algorithm])
+            any_kernels(algorithm, group["recipe"]).check(values[algorithm])
         return values
 
     def _held(self, group: Group, parameter: Tensor, position: int) -> Held:

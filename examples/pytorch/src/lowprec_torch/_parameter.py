@@ -25,10 +25,11 @@ KERNELS = _native.kernels(False)
 _FP32_GRADIENT_KERNELS = _native.kernels(True)
 #: Those that this build has.
 RECIPES = tuple(name for name in _native.RECIPES if any(key[1] == name for key in KERNELS["cpu"]))
-_WITHOUT_BLOCKS = {
+WITHOUT_BLOCKS = {
     "split24_fp8": "collage_plus",
     "stochastic_fp8": "stochastic",
     "stochastic_fp4": "stochastic",
+    "stochastic_byte": "stochastic_packed",
 }
 #: No collective takes int16.
 WIDER_FOR_DTENSOR = {torch.int16: torch.int32}
@@ -78,20 +79,21 @@ def check_recipe(recipe: str) -> None:
 
 
 @cache
-def any_kernels(algorithm: str) -> _native.Kernels:
-    """For an optimizer's hyperparameters, which are the same under every recipe."""
-    by_algorithm = {key[0]: kernels for key, kernels in KERNELS["cpu"].items()}
-    if algorithm not in by_algorithm:
-        raise ValueError(f"optimizer {_left_out(algorithm, 'LOWPREC_OPTIMIZERS', [*by_algorithm])}")
-    return by_algorithm[algorithm]
+def any_kernels(algorithm: str, recipe: str = "") -> _native.Kernels:
+    """For an optimizer's hyperparameters. A recipe may refuse more of their values than it does."""
+    by_recipe = {key[1]: kernels for key, kernels in KERNELS["cpu"].items() if key[0] == algorithm}
+    if not by_recipe:
+        built = sorted({key[0] for key in KERNELS["cpu"]})
+        raise ValueError(f"optimizer {_left_out(algorithm, 'LOWPREC_OPTIMIZERS', built)}")
+    return by_recipe[recipe or RECIPES[0]]
 
 
 def recipe_for(parameter: Tensor, recipe: str) -> str:
     check_recipe(recipe)
-    if parameter.dtype == torch.float32:
+    if parameter.dtype == torch.float32 and recipe != "stochastic_byte":
         return "stochastic_packed" if recipe.endswith("_packed") else "plain"
-    if recipe in _WITHOUT_BLOCKS and not _sharding.suits_blocks(parameter):
-        return _WITHOUT_BLOCKS[recipe]
+    if recipe in WITHOUT_BLOCKS and not _sharding.suits_blocks(parameter):
+        return WITHOUT_BLOCKS[recipe]
     return recipe
 
 

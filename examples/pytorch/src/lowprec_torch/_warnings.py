@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed.tensor import DTensor
 
-from ._parameter import Group, Held, recipe_for
+from ._parameter import WITHOUT_BLOCKS, Group, Held, recipe_for
 
 # These hold fp32 weights as they hold any others, or in fewer bytes.
 _FP32_RECIPES = ("master", "split32", "plain")
@@ -51,7 +51,7 @@ class Advice:
                 actual = recipe_for(p, group["recipe"])
                 if actual == "plain" and group["recipe"] not in _FP32_RECIPES:
                     in_fp32 += p.numel()
-                elif p.dtype != torch.float32 and actual != group["recipe"]:
+                elif actual == WITHOUT_BLOCKS.get(group["recipe"]):
                     without_blocks += p.numel()
         if 10 * (in_fp32 + without_blocks) > total:
             cause = (

@@ -7,7 +7,7 @@
 
 namespace lowprec::detail {
 
-/// The widest tile, and the largest granule.
+/// The largest granule, and the widest tile of any rule that does not ask for two at once.
 inline constexpr int cpu_tile = 32;
 
 // `Build` only keeps apart the symbols of code compiled with different flags.
@@ -49,7 +49,9 @@ __attribute__((noinline)) void portable_loop(const Pass& pass, uint64_t begin, u
 template <int Build, class Backend, class Pass, class Accumulators>
 inline LOWPREC_DETAIL_FLATTEN_AGAIN void vector_loop(const Pass& shared, uint64_t begin,
                                                      uint64_t end, Accumulators& accumulators) {
-  constexpr int lanes = Pass::granule > Backend::tile ? Pass::granule : Backend::tile;
+  constexpr int least = Pass::granule > Backend::tile ? Pass::granule : Backend::tile;
+  // Only AVX-512 has the registers to overlap two tiles.
+  constexpr int lanes = Pass::wants_two_tiles && Backend::width == 16 ? 2 * cpu_tile : least;
   const Pass pass = shared;  // No store can alias a local, so its fields stay in registers.
   run_tiles<Build, lanes, true, Backend>(pass, begin, end, accumulators);
 }
@@ -92,8 +94,9 @@ void run_range([[maybe_unused]] instruction_set set, const Pass& pass, uint64_t 
 #elif LOWPREC_DETAIL_ARM
   if (set == instruction_set::neon) loop = &neon_loop<Build, Pass, Accumulators>;
 #endif
-  const uint64_t whole_begin = (begin + cpu_tile - 1) / cpu_tile * cpu_tile;
-  const uint64_t whole_end = end / cpu_tile * cpu_tile;
+  constexpr uint64_t stride = Pass::wants_two_tiles ? 2 * cpu_tile : cpu_tile;
+  const uint64_t whole_begin = (begin + stride - 1) / stride * stride;
+  const uint64_t whole_end = end / stride * stride;
   if (whole_begin >= whole_end) return portable_loop<Build>(pass, begin, end, accumulators);
   if (begin < whole_begin) portable_loop<Build>(pass, begin, whole_begin, accumulators);
   loop(pass, whole_begin, whole_end, accumulators);

@@ -1,0 +1,229 @@
+/// \file
+/// The running mean of a signal and its running mean square, together in one byte.
+///
+/// A byte is a number of two digits, `level * (2 * reach + 1) + reach + count`, whose radix each
+/// block of 32 chooses for itself. Squares that lie close together need few levels, and leave many
+/// counts to the mean. A block has three bytes:
+///
+/// | Array | Holds |
+/// |---|---|
+/// | `floors` | `f`, where level 0 is a square of `2^(f - 100)` |
+/// | `radices` | `reach` in bits 0-6. A level doubles the square; with bit 7 set, two levels do |
+/// | `units` | The mean's unit: 5 bits of exponent from 2^-24, and 3 of mantissa |
+///
+/// A level between two powers of two is 23/16 of the lower one. The mean is
+/// `count * unit * rough_root(square)`, with `count` from `-reach` to `reach`. This layout is a
+/// stored format and never changes.
+#pragma once
+
+#include <lowprec/storage/blocks.hpp>
+
+namespace lowprec {
+
+template <class Floats>
+struct mean_and_square_values {
+  Floats mean;          ///< Held up to 512 times the root of `square`.
+  Floats square;        ///< Held from 2^-100, and from about 2^-35 of the largest in its block.
+  Floats spacing = {};  ///< Between the means that the byte can hold. A store ignores it.
+};
+
+/// A square outside its range becomes the end of it, and one above 2^126 also drops its mean. A
+/// mean above its range is cut. A byte has no NaN: where either value is one, or the mean is above
+/// 2^126, both are stored as zero. Zero bytes are a mean of 0 under the least square.
+///
+/// Stochastic rounding leaves the mean unbiased, and the square's fourth root. A square that
+/// wanders between such coarse levels then gives `1 / sqrt(square)` its right value on average,
+/// which would be 13% too large if the square itself were unbiased.
+template <class MeanMode = nearest_even_t, class SquareMode = nearest_even_t>
+struct mean_and_square {
+  static constexpr int granule = 32;
+  static constexpr noise_usage noise_bits = noise_of<MeanMode> + noise_of<SquareMode>;
+  uint8_t* values;
+  uint8_t* floors;
+  uint8_t* radices;
+  uint8_t* units;
+
+  template <class Visit>
+  LOWPREC_DETAIL_HOST constexpr void planes(Visit&& visit) {
+    visit_array(visit, "values", values, 1);
+    visit_array(visit, "floors", floors, granule);
+    visit_array(visit, "radices", radices, granule);
+    visit_array(visit, "units", units, granule);
+  }
+
+  /// From the root of a square to 6.1% above it: 2^k for 4^k, 1.5 for 2, and straight in between.
+  template <class Floats>
+  LOWPREC_INLINE static Floats rough_root(const Floats& square) {
+    using namespace detail;
+    return float_of((word_of(square) >> 1) + decltype(word_of(square))(one / 2));
+  }
+
+  template <class Tile>
+  LOWPREC_INLINE auto load(const Tile& tile) const {
+    using namespace detail;
+    using blocks = blocks_of<granule, Tile>;
+    using floats = typename Tile::floats;
+    vec<float, blocks::count> unit;
+    grids<Tile> grid;
+    LOWPREC_DETAIL_UNROLL
+    for (int block = 0; block < blocks::count; ++block) {
+      const uint32_t radix = blocks::load_byte(tile, block, radices);
+      grid.set(block, least_square + blocks::load_byte(tile, block, floors) * binade,
+               radix % fine_flag, radix / fine_flag);
+      unit[block] = float_of(least_unit + (blocks::load_byte(tile, block, units) << 20));
+    }
+    const floats to_whole(whole_maker);
+    const floats radix = grid.radix();
+    const floats centred =
+        float_of(word_of(tile.load(values)) | word_of(to_whole)) - (grid.reach() + to_whole);
+    const floats level = fma(centred, reciprocal_by_block(radix), to_whole);
+    const floats count = fma(to_whole - level, radix, centred);
+    const floats square = grid.square_at(word_of(level));
+    const floats spacing = blocks::spread(unit) * rough_root(square);
+    return mean_and_square_values<floats>{count * spacing, square, spacing};
+  }
+
+  template <class Tile, class Floats>
+  LOWPREC_INLINE auto store(const Tile& tile, mean_and_square_values<Floats> x) const {
+    using namespace detail;
+    using blocks = blocks_of<granule, Tile>;
+    using words = typename Tile::words;
+    if (any_may_reach(0x1p63F, x.mean, x.square)) {
+      const auto is_lost = isnan(x.square) | !(abs(x.mean) <= 0x1p126F);
+      const auto is_too_large = abs(x.square) > 0x1p126F;
+      x = {select(is_lost | is_too_large, 0, x.mean),
+           select(is_lost, 0, select(is_too_large, 0x1p126F, x.square))};
+    }
+    const words place = place_of(x.square);
+    const auto grid = store_grids(tile, place);
+    const words above = shift_left(larger(place, grid.floor()) - grid.floor(), grid.is_fine());
+    const words level = with_carry<uint32_t, 23>(above, above, tile.rounding(SquareMode{})) >> 23;
+    const Floats square = grid.square_at(level);
+    const Floats root = rough_root(square);
+
+    Floats ratio = x.mean / root;
+    if (any_may_reach(largest_ratio, ratio))
+      ratio = signed_like(magnitude_up_to(largest_ratio, ratio), ratio);
+    // A sum with 384 has 15 bits after the point. They drown the few last places by which a unit
+    // may be too small, and those keep the unit of a block that is stored again.
+    const Floats needed = block_amax<granule>(tile, ratio) * reciprocal_by_block(grid.reach());
+    const Floats unit =
+        float_of((larger(word_of(needed), words(least_unit)) + words(0xFFFFDU)) & words(~0xFFFFFU));
+    LOWPREC_DETAIL_UNROLL
+    for (int block = 0; block < blocks::count; ++block) {
+      const uint32_t byte = (word_of(unit[block * blocks::lanes]) - least_unit) >> 20;
+      blocks::store_scale(tile, block, units, static_cast<uint8_t>(byte));
+    }
+    const words fixed = word_of(fma(ratio, reciprocal_by_block(unit), 384.0F));
+    const words carried = with_carry<uint32_t, 15>(fixed, fixed, tile.rounding(MeanMode{}));
+    const Floats count = float_of(carried & words(~0x7FFFU)) - 384.0F;
+    const Floats to_whole(whole_maker);
+    const Floats code = fma(float_of(level | word_of(to_whole)) - to_whole, grid.radix(),
+                            count + (grid.reach() + to_whole));
+    tile.store(values, from_fields<uint8_t, 0>(word_of(code)));
+    const Floats spacing = unit * root;
+    return mean_and_square_values<Floats>{count * spacing, square, spacing};
+  }
+
+ private:
+  static constexpr uint32_t one = detail::word_of(1.0F);
+  static constexpr uint32_t binade = 1U << 23;
+  static constexpr uint32_t least_square = detail::word_of(0x1p-100F);
+  static constexpr uint32_t least_unit = detail::word_of(0x1p-24F);
+  static constexpr uint32_t fine_flag = 0x80;
+  // With more than these a mean would have fewer than 15 counts, or fewer than 7.
+  static constexpr uint32_t most_fine_levels = 17;
+  static constexpr uint32_t most_levels = 36;
+  static constexpr uint32_t longest_reach = 31;
+  static constexpr float largest_ratio = 512;
+  static constexpr float whole_maker =
+      0x1.8p23F;  // A sum with it has a whole number in its low bits.
+
+  /// For lanes that are alike within a block, which a GPU's compiler does not see through a
+  /// division.
+  template <int N, class Backend>
+  LOWPREC_INLINE static vec<float, N, Backend> reciprocal_by_block(
+      const vec<float, N, Backend>& x) {
+    if constexpr (detail::is_simd<Backend> || N > granule) {
+      return 1.0F / x;
+    } else {
+      return (1.0F / vec<float, 4>(x[0]))[0];  // Four lanes take the GPU's short way.
+    }
+  }
+
+  /// The levels of each of a tile's blocks.
+  template <class Tile>
+  struct grids {
+    using blocks = detail::blocks_of<granule, Tile>;
+    using words = typename Tile::words;
+    vec<float, blocks::count> floors, reaches, fine_bits;
+
+    LOWPREC_INLINE void set(int block, uint32_t floor_bits, uint32_t reach, uint32_t fine_bit) {
+      floors[block] = detail::float_of(floor_bits);
+      reaches[block] = static_cast<float>(static_cast<int>(reach));
+      fine_bits[block] = detail::float_of(fine_bit);
+    }
+
+    [[nodiscard]] LOWPREC_INLINE words floor() const {
+      return detail::word_of(blocks::spread(floors));
+    }
+    [[nodiscard]] LOWPREC_INLINE auto reach() const { return blocks::spread(reaches); }
+    [[nodiscard]] LOWPREC_INLINE auto radix() const { return fma(2.0F, reach(), 1.0F); }
+    [[nodiscard]] LOWPREC_INLINE words is_fine() const {
+      return detail::word_of(blocks::spread(fine_bits));
+    }
+
+    /// Only the low byte of a level counts.
+    [[nodiscard]] LOWPREC_INLINE auto square_at(const words& level) const {
+      using namespace detail;
+      const words place = floor() + shift_right(level << 23, is_fine());
+      return float_of(place - ((place & words(binade / 2)) >> 3));
+    }
+  };
+
+  /// A square's bits, with the mantissa bent so that it grows as the fourth root does. That takes
+  /// 23/16 to the middle of its binade.
+  template <class Floats>
+  LOWPREC_INLINE static auto place_of(const Floats& square) {
+    using namespace detail;
+    using words = decltype(word_of(square));
+    constexpr float bend = 16.0F / 63;
+    const Floats part = float_of((word_of(square) & words(binade - 1)) | words(one)) - 1.0F;
+    const Floats bent = fma(part, fma(part, -bend, 1 + bend), 1.0F);
+    return larger((word_of(square) & words(infinity_bits<float>)) + (word_of(bent) - words(one)),
+                  words(least_square));
+  }
+
+  /// Gives each block the levels that its squares could round to, and the mean what is left.
+  template <class Tile, class Words>
+  LOWPREC_INLINE grids<Tile> store_grids(const Tile& tile, const Words& place) const {
+    using namespace detail;
+    using blocks = blocks_of<granule, Tile>;
+    constexpr uint32_t top = word_of(0x1p127F);
+    const auto highest = blocks::largest_magnitudes(tile, float_of(place));
+    const auto deepest = blocks::largest_magnitudes(tile, float_of(Words(top) - place));
+    grids<Tile> grid;
+    LOWPREC_DETAIL_UNROLL
+    for (int block = 0; block < blocks::count; ++block) {
+      const uint32_t high = word_of(highest[block]);
+      const uint32_t low = smaller(top - word_of(deepest[block]), high) / binade * binade;
+      const uint32_t halves = (high - low + binade / 2 - 1) / (binade / 2);
+      const uint32_t is_fine = halves < most_fine_levels ? 1 : 0;
+      const uint32_t span = is_fine != 0 ? halves : (halves + 1) / 2;
+      const uint32_t kept = smaller(span, most_levels - 1);
+      const uint32_t floor = low + (span - kept) * binade;
+      // It is 256 over the levels. A GPU would call a function to divide anything so short.
+      const uint32_t counts = (1U << 24) / (kept + 1) >> 16;
+      const uint32_t reach = smaller((counts - 1) / 2, longest_reach);
+      blocks::store_scale(tile, block, floors, static_cast<uint8_t>((floor - least_square) >> 23));
+      blocks::store_scale(tile, block, radices, static_cast<uint8_t>(reach + is_fine * fine_flag));
+      grid.set(block, floor, reach, is_fine);
+    }
+    return grid;
+  }
+};
+
+template <class MeanMode, class SquareMode>
+inline constexpr bool ignores_lane_order<mean_and_square<MeanMode, SquareMode>> = true;
+
+}  // namespace lowprec
