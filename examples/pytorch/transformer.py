@@ -2,32 +2,26 @@
 
 import math
 import re
-import resource
-import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import lowprec_torch
 import torch
 import torch.nn.functional as F
+from collage_fp8 import CollageFp8
 from scaled_linear import scaled_linear
 from torch import Tensor
 from torch.amp.grad_scaler import GradScaler
 
 VOCABULARY, CONTEXT, BATCH, HEADS = 1024, 16, 8, 4
-PEAK_RATE = 1e-3
-# Each peer's optimizer, the dtype of its parameters, and its options.
-PEERS: dict[str, tuple[str, torch.dtype, dict[str, bool]]] = {
-    "torch fp32": ("torch.optim.AdamW", torch.float32, {"fused": True}),
-    "torch bf16": ("torch.optim.AdamW", torch.bfloat16, {"fused": True}),
-    "torchao 8-bit": ("torchao.optim.AdamW8bit", torch.bfloat16, {}),
-    "optimi Kahan": ("optimi.AdamW", torch.bfloat16, {"kahan_sum": True, "foreach": True}),
-}
+WIDTH, LAYERS, PEAK_RATE = 64, 2, 1e-3
+# torch.optim.AdamW, on parameters of these types.
+PEERS = {"torch fp32": torch.float32, "torch bf16": torch.bfloat16}
+# Collage at 8 bits, which is not among lowprec_torch's recipes.
+COLLAGE_FP8 = "collage_fp8"
 # Mixed Precision Training's own method: fp16 throughout, a master copy and a loss scale.
 FP16 = "fp16 master"
 # Before a recipe's name: Muon for the blocks' matrices, and AdamW for the rest.
@@ -63,6 +57,7 @@ class Transformer(torch.nn.Module):
         )
         self.head = matrix(VOCABULARY, width, (3 * width) ** -0.5)
         self.activations = activations
+        self.read: Callable[[Tensor], Tensor] = Tensor.float  # A weight, as products take it.
         self.watch: Callable[[Tensor], None] | None = None  # Sees gradients before their rounding.
         self.products: str | None = None  # For the blocks, as scaled_linear takes them.
         self.noise = lowprec_torch.Noise(torch.initial_seed())
@@ -74,7 +69,7 @@ class Transformer(torch.nn.Module):
             self.noise = self.noise._replace(step=self.noise.step + 1)
             y = scaled_linear(x, weight, self.products, self.noise)
         else:
-            y = F.linear(x, weight.float())
+            y = F.linear(x, self.read(weight))
         y = y.to(self.activations).float()
         if self.watch is not None:
             y.register_hook(self.watch)
@@ -82,7 +77,7 @@ class Transformer(torch.nn.Module):
 
     def forward(self, text: Tensor) -> Tensor:
         """The mean loss of predicting each word but the first."""
-        x = F.embedding(text[:, :-1], self.words.float()) + self.places
+        x = F.embedding(text[:, :-1], self.read(self.words)) + self.read(self.places)
         for first in range(0, len(self.blocks), 4):
             mix, out, up, down = (self.blocks[first + at] for at in range(4))
             mixed = self.linear(F.layer_norm(x, x.shape[-1:]), mix)
@@ -100,8 +95,6 @@ class Run:
     beta2: float
     seed: int
     steps: int
-    width: int = 64
-    layers: int = 2
     products: str | None = None
 
 
@@ -110,19 +103,22 @@ class Outcome:
     run: Run
     validation_loss: float = math.nan
     bytes_per_parameter: float = 0
-    step_ms: float = 0
-    peak_mib: float = 0  # How far the process's resident memory rose.
     curve: list[tuple[int, float, float]] = field(default_factory=list)  # Step, loss, quality.
     exponents: list[int] = field(default_factory=list)  # Of fp16's gradients, unscaled, from -60.
 
 
 def build(run: Run) -> tuple[Transformer, torch.optim.Optimizer]:
     fp16 = run.name == FP16
-    path, dtype, options = PEERS.get(run.name, ("", torch.half if fp16 else torch.bfloat16, {}))
-    model = Transformer(run.width, run.layers, dtype, torch.half if fp16 else torch.float32)
+    dtype = PEERS.get(run.name, torch.half if fp16 else torch.bfloat16)
+    model = Transformer(WIDTH, LAYERS, dtype, torch.half if fp16 else torch.float32)
     if run.products is not None:
         model.products, model.activations = run.products, torch.bfloat16
-    shared = {"lr": PEAK_RATE, "betas": (0.9, run.beta2), "eps": 1e-8, "weight_decay": 0.01}
+    shared: dict[str, Any] = {
+        "lr": PEAK_RATE,
+        "betas": (0.9, run.beta2),
+        "eps": 1e-8,
+        "weight_decay": 0.01,
+    }
     if run.name.startswith(MUON):
         rest = {"params": [model.words, model.places, model.head], "use_muon": False}
         groups: list[dict[str, Any]] = [{"params": list(model.blocks)}, rest]
@@ -135,40 +131,38 @@ def build(run: Run) -> tuple[Transformer, torch.optim.Optimizer]:
             recipe=run.name.removeprefix(MUON),
             seed=run.seed,
         )
-    module, _, name = (path or "lowprec_torch.AdamW").rpartition(".")
-    own = options if path else {"recipe": "master" if fp16 else run.name, "seed": run.seed}
-    return model, getattr(import_module(module), name)(model.parameters(), **shared, **own)
+    if run.name in PEERS:
+        return model, torch.optim.AdamW(model.parameters(), fused=True, **shared)
+    if run.name == COLLAGE_FP8:
+        optimizer = CollageFp8(model.parameters(), run.seed, **shared)
+        model.read = optimizer.read
+        return model, optimizer
+    recipe = "master" if fp16 else run.name
+    return model, lowprec_torch.AdamW(model.parameters(), recipe=recipe, seed=run.seed, **shared)
 
 
-def held_bytes(tensors: Iterable[object]) -> int:
-    total = 0
-    for tensor in tensors:
-        if hasattr(tensor, "__tensor_flatten__"):  # A quantized tensor is made of others.
-            total += held_bytes(getattr(tensor, part) for part in tensor.__tensor_flatten__()[0])
-        elif isinstance(tensor, Tensor):
-            total += tensor.nbytes
-    return total
-
-
-def peak_mib() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def held_bytes(model: Transformer, optimizer: torch.optim.Optimizer) -> int:
+    state = [array for arrays in optimizer.state.values() for array in arrays.values()]
+    tensors = [*model.parameters(), *(w.grad for w in model.parameters()), *state]
+    apart = optimizer.held.values() if isinstance(optimizer, CollageFp8) else ()
+    sizes = [t.untyped_storage().nbytes() for t in tensors if isinstance(t, Tensor)]
+    return sum([*sizes, *(held.bytes for held in apart)])
 
 
 def train(run: Run, words: Tensor) -> Outcome:
     torch.set_num_threads(1)
     torch.manual_seed(run.seed)
-    outcome, resident = Outcome(run), peak_mib()
+    outcome = Outcome(run)
     split = len(words) * 9 // 10
     windows = words[:split].unfold(0, CONTEXT + 1, 1)
     model, optimizer = build(run)
     scaler = GradScaler("cpu", enabled=run.name == FP16)
     batches = torch.Generator().manual_seed(run.seed)
-    losses, times = [], []
+    losses = []
     for step in range(1, run.steps + 1):
-        start = time.perf_counter()
         rate = PEAK_RATE * (0.55 + 0.45 * math.cos(math.pi * (step - 1) / run.steps))
         for group in optimizer.param_groups:
-            group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+            group["lr"] = rate
         optimizer.zero_grad()
         loss = model(windows[torch.randint(len(windows), (BATCH,), generator=batches)])
         scaler.scale(loss).backward()
@@ -179,16 +173,12 @@ def train(run: Run, words: Tensor) -> Outcome:
         else:
             scaler.step(optimizer)
             scaler.update()
-        times.append(time.perf_counter() - start)
         losses.append(loss.item())
         if step % 50 == 0:
             outcome.curve.append((step, sum(losses[-50:]) / 50, quality))
-    outcome.step_ms, outcome.peak_mib = 1e3 * median(times), peak_mib() - resident
 
-    weights = list(model.parameters())
-    state = [array for arrays in optimizer.state.values() for array in arrays.values()]
-    total = held_bytes([*weights, *(w.grad for w in weights), *state])
-    outcome.bytes_per_parameter = total / sum(w.numel() for w in weights)
+    weights = sum(w.numel() for w in model.parameters())
+    outcome.bytes_per_parameter = held_bytes(model, optimizer) / weights
     if run.name == FP16:
         seen: list[Tensor] = []
         model.watch = lambda gradient: seen.append(gradient.flatten() / 2**16)
@@ -196,9 +186,8 @@ def train(run: Run, words: Tensor) -> Outcome:
         model.watch, gradients = None, torch.cat(seen)
         exponents = gradients[gradients != 0].frexp().exponent - 1
         outcome.exponents = torch.bincount(exponents.clamp(min=-60) + 60).tolist()
-    if run.steps >= 50:
-        with torch.no_grad():
-            held_out = words[split:].unfold(0, CONTEXT + 1, CONTEXT)
-            parts = [model(part).item() * len(part) for part in held_out.split(64)]
-        outcome.validation_loss = sum(parts) / len(held_out)
+    with torch.no_grad():
+        held_out = words[split:].unfold(0, CONTEXT + 1, CONTEXT)
+        parts = [model(part).item() * len(part) for part in held_out.split(64)]
+    outcome.validation_loss = sum(parts) / len(held_out)
     return outcome
