@@ -104,7 +104,7 @@ def write_report(plan: Plan, folder: Path) -> str:
         figure = Figure(figsize=(5.5 * len(plots), 4), layout="constrained")
         for at, (heading, results) in enumerate(plots, 1):
             axes = figure.add_subplot(1, len(plots), at)
-            axes.set_title(heading, fontsize="medium")
+            axes.set_title(heading, fontsize="small")
             draw(axes, results)
         figure.savefig(folder / f"{name}.png", dpi=90)
     report = "\n".join(lines) + "\n"
