@@ -93,7 +93,7 @@ def bytes_per_parameter(model: Gpt, optimizer: Optimizer) -> float:
 
 
 def _storages(tensors: Iterable[object]) -> dict[int, int]:
-    sizes = {}
+    sizes: dict[int, int] = {}
     for tensor in tensors:
         if hasattr(tensor, "__tensor_flatten__"):  # A quantised tensor is made of others.
             sizes |= _storages(getattr(tensor, part) for part in tensor.__tensor_flatten__()[0])

@@ -6,6 +6,7 @@ import time
 from itertools import accumulate
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import torch
 from contenders import FP32, bytes_per_parameter, make_optimizer, set_rate
@@ -104,7 +105,7 @@ def measure_costs(job: Job, device: str) -> Result:
 
 def cpu_peak(trace: profile) -> int:
     assert trace.profiler is not None and trace.profiler.kineto_results is not None
-    events = sorted(trace.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+    events: list[Any] = sorted(trace.profiler.kineto_results.events(), key=lambda e: e.start_ns())
     start = next(at for at, event in enumerate(events) if event.name() == "measured")
     return int(max(list(accumulate(event.nbytes() for event in events))[start:]))
 
