@@ -118,7 +118,23 @@ def test_each_exports_imports_and_resumes_bit_for_bit(kind, recipe, device):
     for optimizer in (unbroken, resumed, imported):
         train(optimizer, range(3, 6))
     assert_same(everything(resumed), everything(unbroken))
-    assert_same(imported.export_state()["state"], unbroken.export_state()["state"])
+    if recipe != "stochastic_byte":
+        assert_same(imported.export_state()["state"], unbroken.export_state()["state"])
+
+
+def test_one_byte_imports_its_own_state_with_the_first_moment_rounded_again():
+    source, imported = (Adam(parameters(), recipe="stochastic_byte") for _ in range(2))
+    train(source, range(3))
+    imported.import_state(source.export_state())
+    ours, wanted = (optimizer.export_state()["state"][0] for optimizer in (imported, source))
+    first, wanted_first = ours.pop("first"), wanted.pop("first")
+    assert_same(ours, wanted)
+    # In roots of v, a block's counts are at most 9/8 of a third of its largest mean apart.
+    root = wanted["second"].sqrt()
+    errors, means = (
+        ((x / root).abs().view(-1, 32).amax(1)) for x in (first - wanted_first, wanted_first)
+    )
+    assert (errors < 0.4 * means).all()
 
 
 @pytest.mark.parametrize("recipe", ["master", "collage_plus", "stochastic", "stochastic_packed"])
