@@ -7,7 +7,6 @@
 #include <lowprec_optim/state.hpp>
 #include <lowprec_optim/step.hpp>
 #include <memory>
-#include <typeinfo>
 
 namespace lowprec::optim {
 
@@ -69,7 +68,7 @@ class any_launcher {
  public:
   /// From `cpu`, `gpu` or the like.
   template <class Launcher>
-  any_launcher(const Launcher& launcher) : type_(&typeid(Launcher)) {
+  any_launcher(const Launcher& launcher) : type_(name_of_type<Launcher>()) {
     static_assert(std::is_trivially_copyable_v<Launcher> && sizeof(Launcher) <= sizeof bytes_);
     std::memcpy(bytes_, &launcher, sizeof launcher);
   }
@@ -77,14 +76,21 @@ class any_launcher {
   /// Calls `use` on the launcher, if it is a `Launcher`.
   template <class Launcher, class Use>
   status as(const Use& use) const {
-    if (*type_ != typeid(Launcher)) return status("launcher: the optimizer was added for another");
+    if (std::strcmp(type_, name_of_type<Launcher>()) != 0)
+      return status("launcher: the optimizer was added for another");
     Launcher launcher;
     std::memcpy(static_cast<void*>(&launcher), bytes_, sizeof launcher);
     return use(launcher);
   }
 
  private:
-  const std::type_info* type_;
+  /// Not `typeid`, so that a program may be built without RTTI.
+  template <class Launcher>
+  static const char* name_of_type() {
+    return __PRETTY_FUNCTION__;
+  }
+
+  const char* type_;
   std::byte bytes_[32] = {};
 };
 

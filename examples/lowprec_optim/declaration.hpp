@@ -100,7 +100,7 @@ struct field_setter {
     fault = nullptr;
     if constexpr (std::is_integral_v<Field>) {
       const auto largest =
-          std::fmin(static_cast<double>(std::numeric_limits<Field>::max()), 0x1p53);
+          std::fmin(static_cast<double>((std::numeric_limits<Field>::max)()), 0x1p53);
       if (!exact::less_equal(0.0, value) || value > largest || value != std::floor(value)) {
         fault = std::is_same_v<Field, bool> ? " must be 0 or 1"
                                             : " must be a whole number that is not negative";
