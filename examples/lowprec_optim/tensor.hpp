@@ -2,6 +2,7 @@
 /// One tensor as the optimizers see it: its arrays, and its place among a model's and in its whole.
 #pragma once
 
+#include <lowprec/launch/pass.hpp>
 #include <lowprec_optim/description.hpp>
 
 namespace lowprec::optim {
