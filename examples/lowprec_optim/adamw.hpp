@@ -58,10 +58,9 @@ struct adamw {
     }
 
     /// The change that the lost part of m would have made in later steps, which is
-    /// `beta1 / (1 - beta1)` steps' worth. With it made at once,
-    /// the errors of rounding m cancel, where they would otherwise add up as a random walk.
-    /// Where that could exceed four times the rate, only a share is made. Cutting the large
-    /// repayments alone would be a bias.
+    /// `beta1 / (1 - beta1)` steps' worth. With it made at once, the errors of rounding m cancel,
+    /// where they would otherwise add up as a random walk. Where that could exceed four times the
+    /// rate, only a share is made: cutting the large repayments alone would be a bias.
     template <class Floats>
     LOWPREC_INLINE Floats repayment(const lost_momentum<Floats>& lost) const {
       const Floats usual = one_minus_beta1 * fma(lost.root, root_correction, eps);
