@@ -14,12 +14,12 @@ import peak_memory
 import peers
 import quantizers
 import torch
-from measurements import Measurements, table
+from measurements import Measurements, exit_if_work_failed, table
 
 SIZE = 2**26
 ROUNDS = 5
 STEPS = peers.STEPS | peers.CPU_STEPS
-LIST, FLAT = "GPT-2's 148 tensors", "one tensor of their size"
+LIST, FLAT = "lowprec on GPT-2's 148 tensors", "lowprec on one tensor of their size"
 TARGETS = {
     "collage_light": 1.75,
     "stochastic_packed": 1.75,
@@ -137,6 +137,7 @@ def main(program: str, chart: str) -> None:
     lines += host_time.report("cpu") + peak_memory.report() + compile_time.report()
     print("\n".join(lines))
     draw(results, recipes, paths[-1], chart)
+    exit_if_work_failed()
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import host_time
 import peers
 import quantizers
 import torch
-from measurements import Measurements, table
+from measurements import Measurements, exit_if_work_failed, table
 
 COPY = "copy/fp32/runtime"
 SIZE = 2 ** int(os.environ.get("LOWPREC_BENCH_LOG_SIZE", 28))
@@ -74,8 +74,6 @@ def steps() -> None:
     ]
     show(table(["Step", "ns an element", "Against fused fp32"], rows) + results.failure_lines())
     show(host_time.report(DEVICE))
-    if any(name.startswith("lowprec") for name in results.failures):
-        sys.exit("lowprec's own step failed")
 
 
 def main(part: str, *arguments: str) -> None:
@@ -87,6 +85,7 @@ def main(part: str, *arguments: str) -> None:
         show(quantizers.report(max(SIZE // 4, 2**14), DEVICE, 1))
     else:
         {"kernels": kernels, "sweep": sweep}[part](*arguments)
+    exit_if_work_failed()
 
 
 if __name__ == "__main__":

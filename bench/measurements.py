@@ -1,6 +1,7 @@
 """Times from the benchmark programs and from the peers, in nanoseconds an element."""
 
 import json
+import os
 import subprocess
 import sys
 from collections import defaultdict
@@ -9,6 +10,8 @@ from statistics import median
 
 import peers
 import torch
+
+_all_failures: list[str] = []
 
 
 class Measurements:
@@ -43,6 +46,7 @@ class Measurements:
         except Exception as error:  # A peer may be missing, or fail in any way of its own.
             self.failures[name] = f"{type(error).__name__}: {str(error).splitlines()[:1]}"
             print(f"{name} would not run: {self.failures[name]}", file=sys.stderr)
+            _all_failures.append(name)
 
     def time(self, name: str) -> str:
         """The median, with half the range of the rounds as a share of it."""
@@ -58,6 +62,13 @@ class Measurements:
 
     def failure_lines(self) -> list[str]:
         return ["", *(f"- Would not run: {name} ({why})" for name, why in self.failures.items())]
+
+
+def exit_if_work_failed() -> None:
+    """Call it last, so that one failure costs no other figure. Outside CI a peer may fail."""
+    fatal = [name for name in _all_failures if name.startswith("lowprec") or os.environ.get("CI")]
+    if fatal:
+        sys.exit(f"these would not run: {'; '.join(fatal)}")
 
 
 def table(header: list[str], rows: list[list[str]]) -> list[str]:

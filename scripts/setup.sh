@@ -84,22 +84,22 @@ need_build_tools() {
   if ! cmake_is_recent || ! have ninja; then need_python_tools cmake==3.31.6 ninja==1.11.1.4; fi
 }
 
-extension_unchanged_since() {
-  [[ -e $1 && -z $(find "$root"/{include,examples/lowprec_optim} \
-    "$root"/examples/pytorch/{csrc,src/lowprec_torch,setup.py} -type f -newer "$1") ]]
+# update_extension FOLDER INSTALLER...: has the installer put examples/pytorch in that folder, unless
+# it did so since the sources or the choice of what to build last changed.
+update_extension() {
+  local stamp=$1/.installed-extension
+  local choice="${LOWPREC_RECIPES:-} / ${LOWPREC_OPTIMIZERS:-} / ${LOWPREC_CUDA:-}"
+  shift
+  [[ -e $stamp && $(<"$stamp") == "$choice" && -z $(find "$root"/{include,examples/lowprec_optim} \
+    "$root"/examples/pytorch/{csrc,src/lowprec_torch,setup.py} -type f -newer "$stamp") ]] && return
+  say "building the PyTorch extension, which takes a few minutes"
+  "$@" "$root/examples/pytorch" >&2 && echo "$choice" >"$stamp"
 }
 
-# Builds and installs examples/pytorch, unless that was done since its sources or the choice of
-# what to build last changed.
 need_extension() {
-  local stamp=$tools/.installed-extension
-  local choice="${LOWPREC_RECIPES:-} / ${LOWPREC_OPTIMIZERS:-} / ${LOWPREC_CUDA:-}"
   need_python_tools -r "$root/scripts/requirements-torch.txt"
-  extension_unchanged_since "$stamp" && [[ $(<"$stamp") == "$choice" ]] && return
   want_packages python3-dev
-  say "building the PyTorch extension, which takes a few minutes"
-  "$tools/bin/pip" install --quiet --no-build-isolation "$root/examples/pytorch" >&2
-  echo "$choice" >"$stamp"
+  update_extension "$tools" "$tools/bin/pip" install --quiet --no-build-isolation
 }
 
 # configure PRESET [CMAKE ARGUMENTS]

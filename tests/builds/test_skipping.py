@@ -86,6 +86,31 @@ def test_ci_builds_the_whole_extension(root: Path, ci: bool, choice: str) -> Non
     assert said == (True, choice)
 
 
+def test_the_extension_is_built_again_for_another_choice(root: Path, tmp_path: Path) -> None:
+    def update(recipes: str, installer: str = "true") -> tuple[bool, bool]:
+        script = 'source "$0/scripts/setup.sh" && update_extension "$@"'
+        command = ["bash", "-c", script, str(root), str(tmp_path), installer]
+        passed, said = outcome(*command, ci=False, LOWPREC_RECIPES=recipes)
+        return passed, "building" in said
+
+    assert [update("master"), update("master")] == [(True, True), (True, False)]
+    assert [update("plain", "false"), update("plain")] == [(False, True), (True, True)]
+
+
+@pytest.mark.parametrize("ci", [False, True])
+@pytest.mark.parametrize("name", ["lowprec, master", "torchao"])
+def test_a_benchmark_that_would_not_run(root: Path, name: str, ci: bool) -> None:
+    program = f"""
+import sys, unittest.mock
+sys.modules["torch"] = sys.modules["peers"] = unittest.mock.Mock()
+import measurements
+measurements.Measurements().run_peer("{name}", lambda *_: 1 / 0, 1, "cpu", 1)
+measurements.exit_if_work_failed()
+"""
+    passed, said = outcome(sys.executable, "-Bc", program, ci=ci, PYTHONPATH=str(root / "bench"))
+    assert f"{name} would not run" in said and passed == (name == "torchao" and not ci), said
+
+
 def test_the_gpu_job_fails_without_a_gpu(root: Path, tmp_path: Path) -> None:
     for script in (".ci/gpu", "scripts/setup.sh"):
         (tmp_path / script).parent.mkdir()
