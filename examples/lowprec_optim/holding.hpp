@@ -149,7 +149,7 @@ auto state_for() {
   } else {
     static_assert(has_two_moments<State>,
                   "lowprec: this recipe is for another optimizer; give recipe_for a named recipe, "
-                  "or one of your own with two moments");
+                  "or one whose state is optim::moments<First, Second> or a named recipe's");
     if constexpr (declared<Optimizer>::is_usual) {
       return typename first_moment_of<State>::type{};
     } else {

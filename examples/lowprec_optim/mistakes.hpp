@@ -47,7 +47,12 @@ struct suit_each_other {
       std::conjunction_v<std::bool_constant<!is_parts<decltype(recipe::state)>>, takes<loaded>>;
   static constexpr bool value =
       !is_swapped && holds_what_is_declared<Optimizer, decltype(recipe::state), takes_it_whole>();
-  static_assert(value || is_swapped,
+  static constexpr bool is_state = is_usual || is_parts<decltype(recipe::state)>;
+  static_assert(value || is_state,
+                "lowprec: this storage does not load as an optimizer's state; write "
+                "optim::moments<First, Second>, or take a named recipe's state, as in "
+                "decltype(optim::recipes::split24_packed<>::state)");
+  static_assert(value || is_swapped || !is_state,
                 "lowprec: the recipe does not hold the state that this optimizer declares; write "
                 "optim::tensor<optim::recipe_for<Optimizer, Recipe>>");
 

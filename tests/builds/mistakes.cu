@@ -106,6 +106,9 @@ lp::status mistake([[maybe_unused]] float* sum, [[maybe_unused]] const float* x,
   return step<optim::one_moment<recipe> >(optim::muon{});
 #elif CASE == 20
   return step<optim::recipes::stochastic_byte<> >(misspelt{});
+#elif CASE == 21
+  using word = lp::mean_and_rms<lp::lattice_noise<2>, lp::lattice_noise<1> >;
+  return step<optim::recipe<lp::plain<float>, word> >(optim::adamw{});
 #endif
   return CASE > 1 ? lp::status()
                   : lp::cpu{}.run(lp::fuse({8}, add{}, lp::updating(sum), lp::reading(x)));

@@ -35,6 +35,7 @@ def build(root):
         (17, "recipe_for<Optimizer, Recipe>"),
         (18, "recipe_for<Optimizer, Recipe>"),
         (19, "call write_direction"),
+        (21, "take a named recipe's state"),
     ],
 )
 def test_the_only_error_says_what_to_write(build, case, mend):
@@ -63,6 +64,16 @@ def test_nvcc_refuses_a_rule_that_cannot_run_where_it_is_sent(build, tool, tmp_p
     flags = ["-arch=sm_90", "-c", "-o", tmp_path / "object", f"-DCASE={case}"]
     built, said = build(tool("nvcc"), "mistakes.cu", *flags)
     assert not built and mend in said[said.index("error") :][:1500], said
+
+
+def test_host_code_under_nvcc_stops_at_part_of_a_block(build, tool, tmp_path):
+    program = tmp_path / "program"
+    built, said = build(tool("nvcc"), "split_blocks.cu", "-DNDEBUG", "-o", program)
+    assert built, said
+    assert subprocess.run([program, "whole"]).returncode == 0
+    for name, mend in [("mx", "a longer tile"), ("sum", "a longer tile"), ("hadamard", "16 lanes")]:
+        done = subprocess.run([program, name], capture_output=True, text=True)
+        assert done.returncode != 0 and re.fullmatch(f"lowprec: .*{mend}\n", done.stderr)
 
 
 @pytest.fixture(scope="module")

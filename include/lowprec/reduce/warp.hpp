@@ -5,6 +5,11 @@
 
 #include <lowprec/vec/reduce.hpp>
 
+#if LOWPREC_DETAIL_CUDA && !LOWPREC_DETAIL_GPU
+#include <cstdio>
+#include <cstdlib>
+#endif
+
 namespace lowprec {
 
 /// `exact::add` as a functor.
@@ -104,6 +109,15 @@ __device__ __forceinline__ T block_reduce(T value, const Combine& combine) {
 #endif
 
 namespace detail {
+
+/// Ends a host program that reaches work which needs other threads' lanes. It cannot be refused
+/// sooner, since CUDA compiles a function for both sides whichever of them calls it.
+LOWPREC_INLINE void needs_warp([[maybe_unused]] const char* instead) {
+#if LOWPREC_DETAIL_CUDA && !LOWPREC_DETAIL_GPU
+  std::fprintf(stderr, "lowprec: on the host %s\n", instead);
+  std::abort();
+#endif
+}
 
 /// warp_reduce in device code. On the host one thread holds all the values already.
 template <int Lanes = 32, class T, class Combine>

@@ -32,7 +32,7 @@ struct hadamard {
   [[nodiscard]] LOWPREC_INLINE vec<float, N, Backend> signed_quarters(uint32_t first) const {
     static_assert(N % 16 == 0 || (N == 8 && LOWPREC_DETAIL_CUDA == 1),
                   "lowprec: a Hadamard transform takes a multiple of 16 lanes, or on the GPU 8");
-    assert((detail::gpu_arch > 0 || N % 16 == 0) && "lowprec: on the host it takes whole runs");
+    if constexpr (N == 8) detail::needs_warp("a Hadamard transform takes a multiple of 16 lanes");
     const uint32_t own = uint32_t{signs} >> (N == 8 ? first & 8U : 0);
     vec<float, N, Backend> factors;
     LOWPREC_DETAIL_UNROLL

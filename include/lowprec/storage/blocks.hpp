@@ -83,7 +83,7 @@ struct blocks_of {
 
  private:
   LOWPREC_INLINE static auto lanes_of(const Tile& tile, const typename Tile::floats& x) {
-    assert((gpu_arch > 0 || lanes == Block) && "lowprec: on the host a tile holds whole blocks");
+    if constexpr (lanes < Block) needs_warp("a tile holds whole blocks; use a longer tile");
     assert(is_in_place(tile) &&
            "lowprec: a block storage needs tiles that start at a multiple of their size, and that "
            "follow one another from each GPU thread to the next");
