@@ -40,6 +40,9 @@ target_link_libraries(launcher_tests PRIVATE CUDA::cudart_static)
 # Trainers build with this, so the bodies must survive it. Every other file has the default flags.
 set_source_files_properties(device/bodies.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
 set_source_files_properties(device/examples.cu PROPERTIES COMPILE_OPTIONS --extended-lambda)
+# GCC takes an empty struct in CUB's radix sort for an uninitialised one.
+set_source_files_properties(device/libraries.cu PROPERTIES COMPILE_OPTIONS
+  $<$<CXX_COMPILER_ID:GNU>:-Xcompiler=-Wno-maybe-uninitialized>)
 
 # Every kernel runs for one target, and in a full run for all. Otherwise only the files whose code
 # differs between targets run for more. On arrays, sm_80 has no path that sm_75 and sm_90 both lack.

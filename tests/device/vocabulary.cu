@@ -22,7 +22,11 @@ __global__ void inexact_port(const T* __restrict__ in, T* out, T* total) {
   __shared__ T staged[32];
   const unsigned i = threadIdx.x;
   T x = __ldg(in + i);
+#if __CUDA_ARCH__ >= 800  // CUDA has no bf16 __hfma before that.
   staged[i] = __hfma(x, x, __float2bfloat16(0.5F));
+#else
+  staged[i] = __hadd(__hmul(x, x), __float2bfloat16(0.5F));
+#endif
   __syncthreads();
   x *= __float2bfloat16_rz(__bfloat162float(staged[31 - i]) * 0.3F);
   const __nv_bfloat162 both =
