@@ -47,7 +47,7 @@ def kernels(program: str) -> None:
 def sweep(program: str) -> None:
     major, minor = torch.cuda.get_device_capability() if DEVICE == "cuda" else (9, 0)
     show(["The fastest shapes, as rows for `launch/gpu/tuning.hpp`:", ""])
-    for kind in ("step", "lean_step", "block_step", "convert", "quantize", "reduce"):
+    for kind in ("step", "lean_step", "block_step", "long_step", "convert", "quantize", "reduce"):
         results = Measurements()
         for _ in range(ROUNDS):
             results.run_program(program, f"^{kind}/", LEAST_SECONDS)

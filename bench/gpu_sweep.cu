@@ -31,7 +31,9 @@ void add_shape() {
       });
     }
   };
-  if constexpr (Tiles <= 2) {
+  if constexpr (Tiles == 1 && Registers >= 96)
+    add_kind("long_step", adamw<gpu, optim::recipes::stochastic_byte<>>, gradient_scale);
+  if constexpr (Tiles <= 2 && Registers <= 128) {
     add_kind("step", adamw<gpu, optim::recipes::collage_plus<>>, gradient_scale);
     add_kind("lean_step", adamw<gpu, optim::recipes::stochastic_packed<>>, gradient_scale);
     add_kind("block_step", adamw<gpu, optim::recipes::stochastic_fp8<>>, gradient_scale);
@@ -49,6 +51,7 @@ void add_shapes() {
   (add_shape<Tiles, 80>(), ...);
   (add_shape<Tiles, 96>(), ...);
   (add_shape<Tiles, 128>(), ...);
+  add_shape<1, 168>();
 }
 
 }  // namespace

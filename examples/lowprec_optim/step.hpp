@@ -92,9 +92,8 @@ LOWPREC_INLINE void store_measured(const Cell& weights, const Floats& before, co
 /// A step in one pass. `Whole` is for a rule that takes its state as the storage loads it.
 template <class Optimizer, class State, bool Whole>
 struct stepping : schedule<Optimizer> {
-  static constexpr pass_kind kind = is_parts<State> ? pass_kind::other
-                                    : repays<Optimizer, State>
-                                        ? pass_kind::step  // It needs the registers.
+  static constexpr pass_kind kind = is_parts<State>                  ? pass_kind::other
+                                    : repays<Optimizer, State>       ? pass_kind::long_step
                                     : State::granule > 2             ? pass_kind::block_step
                                     : sizeof(State) <= sizeof(void*) ? pass_kind::lean_step
                                                                      : pass_kind::step;

@@ -43,6 +43,7 @@ enum class pass_kind : uint8_t {
   quantize,    ///< The same, with scales.
   reduce,      ///< It only reads.
   occasional,  ///< It sets up or inspects, so launchers compile fewer loops for it.
+  long_step,   ///< A step whose weights wait for the state to be rounded, with more registers.
 };
 
 namespace detail {
@@ -157,9 +158,9 @@ struct pass {
                 "lowprec: a granule is a power of two up to 32");
   static constexpr bool any_lane_order =
       (ignores_lane_order<Rule> && ... && Operands::any_lane_order);
-  static constexpr bool is_step = kind_of<Rule> == pass_kind::step ||
-                                  kind_of<Rule> == pass_kind::lean_step ||
-                                  kind_of<Rule> == pass_kind::block_step;
+  static constexpr bool is_step =
+      kind_of<Rule> == pass_kind::step || kind_of<Rule> == pass_kind::lean_step ||
+      kind_of<Rule> == pass_kind::block_step || kind_of<Rule> == pass_kind::long_step;
   static constexpr pass_kind kind = is_step && reduces ? pass_kind::occasional : kind_of<Rule>;
   static constexpr bool wants_two_tiles = waits_on_itself<Rule> && !reduces;
   static constexpr bool stores = (Operands::stores || ...);
