@@ -54,8 +54,11 @@ action compare(statement& s, float_format format, bool flushes) {
   const bool if_equal = order == "eq" || order == "le" || order == "ge" || test == "num";
   const bool if_more = order == "gt" || order == "ge" || order == "ne" || test == "num";
   const bool if_unordered = test.size() == 3 && test != "num";
-  if (format.lanes != 1 || (s.opcode == "set" && !s.take("u32"))) return {};
-  const uint64_t yes = s.opcode == "set" ? 0xFFFFFFFF : 1;
+  const std::string result = s.opcode == "set" ? s.take_one_of({"u32", "f32"}) : "pred";
+  if (format.lanes != 1 || result.empty()) return {};
+  const uint64_t yes = result == "u32"   ? 0xFFFFFFFF
+                       : result == "f32" ? same_bits<uint32_t>(1.0F)
+                                         : 1;
   return assignment(s, [=](uint64_t left, uint64_t right, uint64_t, uint64_t) {
     const double a = flushes ? flushed(format.lane(left, 0)) : format.lane(left, 0);
     const double b = flushes ? flushed(format.lane(right, 0)) : format.lane(right, 0);

@@ -91,6 +91,25 @@ action float_to_float(statement& s, float_format to, float_format from) {
       });
 }
 
+action integer_to_float(statement& s, float_format to, width from) {
+  const std::string rounding = s.take_one_of({"rn", "rz", "rm", "rp"});
+  if (rounding.empty()) return {};
+  if (from.bits <= 32) {  // It is exact in double, so it can be rounded in any direction.
+    return assignment(s, [=](uint64_t a, uint64_t, uint64_t, uint64_t) {
+      const auto x = static_cast<double>(static_cast<int64_t>(from.extend(a)));
+      return to.round(x, direction_named(rounding));
+    });
+  }
+  if (to.lane_bits < 32 || rounding != "rn") return {};
+  return assignment(s, [=](uint64_t a, uint64_t, uint64_t, uint64_t) {
+    const uint64_t bits = from.extend(a);
+    const long double x =
+        from.is_signed ? static_cast<long double>(static_cast<int64_t>(bits)) : bits;
+    return to.round(to.lane_bits == 32 ? static_cast<float>(x) : static_cast<double>(x),
+                    FE_TONEAREST);
+  });
+}
+
 }  // namespace
 
 float_format format_named(const std::string& type) {
@@ -157,14 +176,7 @@ action conversion_action(statement& s) {
       return to_integer.extend(from_integer.extend(a));
     });
   }
-  if ((to.lane_bits < 32 && from_integer.bits > 32) || !s.take("rn")) return {};
-  return assignment(s, [=](uint64_t a, uint64_t, uint64_t, uint64_t) {
-    const uint64_t bits = from_integer.extend(a);
-    const long double x =
-        from_integer.is_signed ? static_cast<long double>(static_cast<int64_t>(bits)) : bits;
-    return to.round(to.lane_bits == 32 ? static_cast<float>(x) : static_cast<double>(x),
-                    FE_TONEAREST);
-  });
+  return integer_to_float(s, to, from_integer);
 }
 
 }  // namespace ptx
