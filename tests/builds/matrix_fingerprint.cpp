@@ -1,6 +1,7 @@
 // Prints a digest of each matrix format and of Adafactor, on every path that this processor has.
 // Every compiler and flag must give the same.
 #include <cstdio>
+#include <cstdlib>
 #include <lowprec/algorithm/matrix.hpp>
 #include <lowprec/launch/cpu.hpp>
 #include <lowprec_optim/adafactor.hpp>
@@ -14,6 +15,12 @@ namespace optim = lp::optim;
 
 constexpr size_t rows = 140;
 constexpr size_t columns = 168;
+
+void require(const lp::status& result) {
+  if (result.ok()) return;
+  std::fprintf(stderr, "%s\n", result.message());
+  std::abort();
+}
 
 // From subnormals up to 2^8.
 std::vector<lp::bf16> source(uint32_t seed) {
@@ -37,8 +44,8 @@ void add_format(const lp::cpu& cpu, test::digest& digest) {
   const auto x = source(0);
   std::vector<float> back(x.size());
   for (const auto& one : {matrix, matrix.rotated({0x6B1D})}) {
-    digest(lp::quantize_matrix(cpu, lp::matrix_span{x, rows, columns}, lp::by_columns(one)).ok(),
-           lp::dequantize_matrix(cpu, one, lp::matrix_span{back, columns, rows}).ok());
+    require(lp::quantize_matrix(cpu, lp::matrix_span{x, rows, columns}, lp::by_columns(one)));
+    require(lp::dequantize_matrix(cpu, one, lp::matrix_span{back, columns, rows}));
     for (const float value : back) digest(value);
   }
 }
@@ -52,8 +59,7 @@ void add_adafactor(const lp::cpu& cpu, test::digest& digest) {
       weights, gradients, {}};
   const optim::factors moment{
       {averages.data(), rows}, {averages.data() + rows, columns}, workspace};
-  digest(
-      optim::step_factored(cpu, optim::adafactor{}, tensor, moment, optim::step_control{7}).ok());
+  require(optim::step_factored(cpu, optim::adafactor{}, tensor, moment, optim::step_control{7}));
   for (const lp::bf16 weight : weights) digest(weight);
   for (const float average : averages) digest(average);
 }
