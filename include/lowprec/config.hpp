@@ -62,6 +62,16 @@
 #define LOWPREC_DETAIL_CACHE_HINTS 1
 #endif
 
+// Clang's CUDA has an `fma`, `fmin` and `fmax` in double for every type with `numeric_limits`, and
+// in device code they win a tie with ours. This attribute settles the tie first.
+#if defined(__clang__) && defined(__CUDA__)
+#define LOWPREC_DETAIL_PREFERRED                                                        \
+  _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wgcc-compat\"") \
+      __attribute__((enable_if(true, ""))) _Pragma("clang diagnostic pop")
+#else
+#define LOWPREC_DETAIL_PREFERRED
+#endif
+
 #if defined(__CUDA_ARCH_LIST__)
 #define LOWPREC_DETAIL_GPU_LIST __CUDA_ARCH_LIST__
 #else

@@ -143,8 +143,8 @@ def test_cuda_compilers(root, tool, run, includes, tmp_path, compiler):
         # Clang 19 does not know __grid_constant__, so its kernels copy their arguments.
         flags += ["-Wno-unknown-cuda-version", "-Wno-unknown-attributes"]
     flags += ["-std=c++17", "-O2", "-c", "-o", tmp_path / "o", *includes]
-    for source in ["tests/builds/consumer/gpu.cu", "examples/own_kernel.cu"]:
-        run(tool(compiler), *flags, root / source)
+    for source in ["tests/builds/consumer/gpu", "tests/builds/overloads", "examples/own_kernel"]:
+        run(tool(compiler), *flags, root / f"{source}.cu")
     (tmp_path / "streaming.cu").write_text(f'#include "{root}/tests/device/streaming.cuh"\n')
     run(tool(compiler), *flags, tmp_path / "streaming.cu")
     if "nvcc" in compiler:

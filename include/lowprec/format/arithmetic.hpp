@@ -137,7 +137,7 @@ LOWPREC_INLINE constexpr auto operator/(A a, B b) {
 }
 
 template <class A, class B, class C, detail::require<detail::are_operands<A, B, C>> = 0>
-LOWPREC_INLINE constexpr auto fma(A a, B b, C c) {
+LOWPREC_DETAIL_PREFERRED LOWPREC_INLINE constexpr auto fma(A a, B b, C c) {
   return detail::compute_mixed<detail::op::fma>(a, b, c);
 }
 

@@ -75,7 +75,7 @@ LOWPREC_INLINE constexpr basic_float<Format> fmax(basic_float<Format> a, basic_f
 template <class A, class B, class T = detail::common_t<A, B>,
           detail::require<!detail::same<A, B> && detail::are_numbers<A, B> &&
                           detail::is_basic_float<T>> = 0>
-LOWPREC_INLINE constexpr T fmin(A a, B b) {
+LOWPREC_DETAIL_PREFERRED LOWPREC_INLINE constexpr T fmin(A a, B b) {
   if (a < b || b < a) return a < b ? cast<T>(a) : cast<T>(b);
   return fmin(cast<T>(a), cast<T>(b));
 }
@@ -84,7 +84,7 @@ LOWPREC_INLINE constexpr T fmin(A a, B b) {
 template <class A, class B, class T = detail::common_t<A, B>,
           detail::require<!detail::same<A, B> && detail::are_numbers<A, B> &&
                           detail::is_basic_float<T>> = 0>
-LOWPREC_INLINE constexpr T fmax(A a, B b) {
+LOWPREC_DETAIL_PREFERRED LOWPREC_INLINE constexpr T fmax(A a, B b) {
   if (a < b || b < a) return a < b ? cast<T>(b) : cast<T>(a);
   return fmax(cast<T>(a), cast<T>(b));
 }

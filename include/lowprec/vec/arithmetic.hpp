@@ -119,7 +119,7 @@ LOWPREC_INLINE auto operator/(const A& a, const B& b) {
 }
 
 template <class A, class B, class C, detail::require<detail::are_vec_operands<A, B, C>> = 0>
-LOWPREC_INLINE auto fma(const A& a, const B& b, const C& c) {
+LOWPREC_DETAIL_PREFERRED LOWPREC_INLINE auto fma(const A& a, const B& b, const C& c) {
   return detail::compute_vec<detail::op::fma>(a, b, c);
 }
 

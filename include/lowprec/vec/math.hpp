@@ -23,7 +23,7 @@ LOWPREC_INLINE vec<T, N, Backend> copysign(const vec<T, N, Backend>& x,
 
 /// The smaller of each pair of lanes, with -0 below +0. NaN only if both are.
 template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
-LOWPREC_INLINE auto fmin(const A& a, const B& b) {
+LOWPREC_DETAIL_PREFERRED LOWPREC_INLINE auto fmin(const A& a, const B& b) {
   using vector = detail::vec_among<A, B>;
   const auto left = detail::comparable<vector>(a);
   return select(isnan(left) | (b < a) | ((b == a) & !signbit(left)), b, a);
@@ -31,7 +31,7 @@ LOWPREC_INLINE auto fmin(const A& a, const B& b) {
 
 /// The larger of each pair of lanes, with -0 below +0. NaN only if both are.
 template <class A, class B, detail::require<detail::are_vec_operands<A, B>> = 0>
-LOWPREC_INLINE auto fmax(const A& a, const B& b) {
+LOWPREC_DETAIL_PREFERRED LOWPREC_INLINE auto fmax(const A& a, const B& b) {
   using vector = detail::vec_among<A, B>;
   const auto left = detail::comparable<vector>(a);
   return select(isnan(left) | (a < b) | ((b == a) & signbit(left)), b, a);

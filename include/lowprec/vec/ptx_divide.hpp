@@ -37,7 +37,8 @@ LOWPREC_INLINE float ptx_negated(float x) {
 template <int N>
 LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& a,
                                   const vec<float, N>& b) {
-  const bool outside = any_tiny(a, word_of(0x1p-100F)) | (largest_bits(b) > word_of(0x1p24F));
+  const bool tiny = any_tiny(a, word_of(0x1p-100F));
+  const bool large = largest_bits(b) > word_of(0x1p24F);
   LOWPREC_DETAIL_UNROLL
   for (int lane = 0; lane < N; ++lane) {
     float estimate;
@@ -50,7 +51,8 @@ LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& a,
     result[lane] = exact::fma(ptx_negated(reciprocal), excess, quotient);
   }
   // An overflow on the way, or a divisor that is zero or subnormal, ends in NaN.
-  return !(outside | any_nan(result));
+  const bool failed = any_nan(result);
+  return !(tiny | large | failed);
 }
 
 template <int N>
@@ -66,7 +68,9 @@ LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& x)
                               exact::multiply(estimate, 0.5F), root);
     least = ::umin(least, word_of(x[lane]) - 1);
   }
-  return (least >= word_of(0x1p-101F) - 1) & (largest_bits(x) < infinity_bits<float>);
+  const bool large_enough = least >= word_of(0x1p-101F) - 1;
+  const bool finite = largest_bits(x) < infinity_bits<float>;
+  return large_enough & finite;
 }
 
 #endif
