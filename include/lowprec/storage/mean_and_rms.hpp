@@ -171,8 +171,7 @@ struct mean_and_rms {
     } else {
       // If the rule divided the mean by anything, a GPU has done the work of any_tiny() already.
       if (__builtin_expect(
-              int{any_nan(x.mean)} | any_tiny(x.mean, least_mean) | any_reaches_two(x.rms),
-              false)) {
+              any_nan(x.mean) || any_tiny(x.mean, least_mean) || any_reaches_two(x.rms), false)) {
         squeeze(x, root_mode);
         x.mean = float_of(word_of(unless_tiny(abs(x.mean))) |
                           (word_of(x.mean) & words<N, Backend>(sign_bit<float>)));

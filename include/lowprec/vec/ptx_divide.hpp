@@ -16,15 +16,17 @@ template <op Op, class T, int N>
 inline constexpr bool ptx_shares_test = gpu_arch > 0 && same<T, float>&& N >= 4 &&
                                         (Op == op::divide || Op == op::sqrt);
 
-/// False if an operand is outside the range of the short sequence: a divisor that is negative or
-/// above 2^24, a dividend that is not zero but below 2^-100, or a result that is not finite.
-template <int N>
-LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& a,
-                                  const vec<float, N>& b);
+/// Calls `long_way()` if an operand is outside the range of the short sequence: a divisor that is
+/// negative or above 2^24, a dividend that is not zero but below 2^-100, or a result that is not
+/// finite. Returning a flag would cost the usual path a second branch.
+template <int N, class LongWay>
+LOWPREC_INLINE void ptx_short_way(vec<float, N>& result, const LongWay& long_way,
+                                  const vec<float, N>& a, const vec<float, N>& b);
 
 /// The same for a root, whose operand must be +0, or finite and at least 2^-101.
-template <int N>
-LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& x);
+template <int N, class LongWay>
+LOWPREC_INLINE void ptx_short_way(vec<float, N>& result, const LongWay& long_way,
+                                  const vec<float, N>& x);
 
 /// `1 / x` for a normal `x` of at most 8 significant bits, whose reciprocal is normal too. That is
 /// so far from any tie that one step of Newton's method rounds it correctly.
@@ -40,9 +42,9 @@ LOWPREC_INLINE float reciprocal_of_short(float x) {
 
 #if LOWPREC_DETAIL_GPU
 
-template <int N>
-LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& a,
-                                  const vec<float, N>& b) {
+template <int N, class LongWay>
+LOWPREC_INLINE void ptx_short_way(vec<float, N>& result, const LongWay& long_way,
+                                  const vec<float, N>& a, const vec<float, N>& b) {
   const bool tiny = any_tiny(a, word_of(0x1p-100F));
   const bool large = largest_bits(b) > word_of(0x1p24F);
   LOWPREC_DETAIL_UNROLL
@@ -58,11 +60,12 @@ LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& a,
   }
   // An overflow on the way, or a divisor that is zero or subnormal, ends in NaN.
   const bool failed = any_nan(result);
-  return !(tiny | large | failed);
+  if (__builtin_expect(tiny | large | failed, false)) long_way();
 }
 
-template <int N>
-LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& x) {
+template <int N, class LongWay>
+LOWPREC_INLINE void ptx_short_way(vec<float, N>& result, const LongWay& long_way,
+                                  const vec<float, N>& x) {
   uint32_t least = ~0U;
   LOWPREC_DETAIL_UNROLL
   for (int lane = 0; lane < N; ++lane) {
@@ -74,10 +77,10 @@ LOWPREC_INLINE bool ptx_short_way(vec<float, N>& result, const vec<float, N>& x)
     least = ::umin(least, word_of(x[lane]));
   }
   const bool finite = largest_bits(x) < infinity_bits<float>;
-  if (__builtin_expect(finite & (least >= word_of(0x1p-101F)), true)) return true;
+  if (__builtin_expect(finite & (least >= word_of(0x1p-101F)), true)) return;
   LOWPREC_DETAIL_UNROLL
   for (int lane = 0; lane < N; ++lane) result[lane] = word_of(x[lane]) == 0 ? 0 : result[lane];
-  return finite && !any_tiny(x, word_of(0x1p-101F));
+  if (!finite || any_tiny(x, word_of(0x1p-101F))) long_way();
 }
 
 #endif

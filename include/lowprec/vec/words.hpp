@@ -58,10 +58,11 @@ template <op Op, class T, int N, class Backend, class... Rest, require<is_native
 LOWPREC_INLINE vec<T, N, Backend> compute(const vec<T, N, Backend>& a, const Rest&... rest) {
   if constexpr (ptx_shares_test<Op, T, N>) {
     vec<T, N, Backend> result;
-    if (__builtin_expect(!ptx_short_way(result, a, rest...), false)) {
+    const auto long_way = [&]() LOWPREC_INLINE_LAMBDA {
       LOWPREC_DETAIL_UNROLL
       for (int lane = 0; lane < N; ++lane) result[lane] = compute<Op>(a[lane], rest[lane]...);
-    }
+    };
+    ptx_short_way(result, long_way, a, rest...);
     return result;
   } else {
     return each_lane<Op>(a, rest...);
