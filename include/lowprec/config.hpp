@@ -46,7 +46,7 @@
 #if defined(__CUDACC__)
 #define LOWPREC_DETAIL_UNROLL_BLOCKS LOWPREC_DETAIL_UNROLL
 #else
-#define LOWPREC_DETAIL_UNROLL_BLOCKS _Pragma("GCC unroll 2")
+#define LOWPREC_DETAIL_UNROLL_BLOCKS _Pragma("GCC unroll 4")
 #endif
 
 // fp6 and fp4 conversions exist only on the `a` and `f` targets of sm_100 and later.

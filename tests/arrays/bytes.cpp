@@ -158,3 +158,32 @@ TEST_CASE("a byte past the ends of its range") {
     CHECK((zeros.mean(39) == 0 && zeros.square(39) == 0x1p-100));
   });
 }
+
+TEST_CASE("a tile of several blocks may end inside one, and leaves what follows alone") {
+  constexpr size_t size = 32 + 9;
+  using floats = lp::vec<float, 128>;
+  // Those past the end would spoil the block's scales.
+  floats means(1e9F);
+  floats squares(1e30F);
+  for (int lane = 0; lane < int{size}; ++lane) {
+    means[lane] = static_cast<float>(lane % 7 - 3);
+    squares[lane] = static_cast<float>(4 + lane);
+  }
+  const std::vector<uint8_t> scales(4, 0xAB);
+  oracle::byte_arrays held{std::vector<uint8_t>(128, 0xAB), scales, scales, scales};
+  const storage in_place{held.values.data(), held.floors.data(), held.radices.data(),
+                         held.units.data()};
+  const auto tile = lp::partial_tile<128>(0, size, {3, 1, 1});
+  in_place.store(tile, lp::moment_values<floats>{means, squares, sqrt(squares)});
+  const auto loaded = in_place.load(tile);
+  for (size_t at = 0; at < size; ++at) {
+    const int lane = static_cast<int>(at);
+    CHECK((held.square(at, -1) < squares[lane] && squares[lane] < held.square(at, 1)));
+    CHECK(held.square(at, 1) < 1.5 * held.square(at));
+    CHECK(std::fabs(held.mean(at) - means[lane]) < held.spacing(at));
+    CHECK((loaded.mean[lane] == held.mean(at) && loaded.square[lane] == held.square(at)));
+  }
+  CHECK(std::count(held.values.begin() + size, held.values.end(), 0xAB) == 128 - size);
+  for (const auto& bytes : {held.floors, held.radices, held.units})
+    CHECK((bytes[2] == 0xAB && bytes[3] == 0xAB));
+}

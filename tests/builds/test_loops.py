@@ -64,7 +64,8 @@ def test_no_loop_gets_longer(root, tmp_path):
         ):
             recipe = next(recipe for storage, recipe in STORAGES.items() if storage in name)
             code = re.findall(r"^\s+([0-9a-f]+):\t(.*)", function, re.MULTILINE)
-            counts[f"{recipe}, {path[1]}"] = shortest_cycle(code) / TILES[path[1]]
+            tiles = TILES[path[1]] * (2 if recipe == "stochastic_byte" else 1)
+            counts[f"{recipe}, {path[1]}"] = shortest_cycle(code) / tiles
     print(counts)
     if "LOWPREC_RECORD_COUNTS" in os.environ:
         recorded = {"g++": compiler, "loops": counts}

@@ -25,10 +25,10 @@ KERNELS = {
     "adamw_plain": (STEP, 14, 0.7),
     "adamw_stochastic": (STEP, 14, 0.7),
     "adamw_split24_packed": (LEAN, 12, 0.55),
-    "adamw_stochastic_packed": (LEAN, 10, 0.57),
-    "adamw_stochastic_byte": (LEAN, 8.1875, 1.15),  # It is bound by its instructions.
+    "adamw_stochastic_packed": (LEAN, 10, 0.55),
+    "adamw_stochastic_byte": (LEAN, 8.1875, 1.1),  # It is bound by its instructions.
     "one_split24_packed": (LEAN, 12, 0.55),
-    "one_stochastic_packed": (LEAN, 10, 0.57),
+    "one_stochastic_packed": (LEAN, 10, 0.55),
     "gradient_norm": (REDUCE, 2, 0.7),
     "cast_fp32_bf16": (CONVERT, 6, 0.7),
     "cast_fp32_bf16_stochastic": (CONVERT, 6, 0.7),

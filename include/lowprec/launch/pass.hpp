@@ -163,8 +163,7 @@ struct pass {
       kind_of<Rule> == pass_kind::step || kind_of<Rule> == pass_kind::lean_step ||
       kind_of<Rule> == pass_kind::block_step || kind_of<Rule> == pass_kind::long_step;
   static constexpr pass_kind kind = is_step && reduces ? pass_kind::occasional : kind_of<Rule>;
-  /// Only AVX-512 has the registers to overlap the roots and quotients of two tiles.
-  static constexpr int avx512_lanes = (is_step || is_bound_by_latency<Rule>)&&!reduces ? 64 : 32;
+  static constexpr bool has_long_chains = !reduces && (is_step || is_bound_by_latency<Rule>);
   static constexpr bool stores = (Operands::stores || ...);
   static constexpr noise_usage noise_bits = (noise_of<Rule> + ... + Operands::noise_bits);
 

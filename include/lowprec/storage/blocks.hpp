@@ -18,6 +18,42 @@ struct blocks_of {
   static_assert(Tile::size % lanes == 0 && Block % lanes == 0 &&
                     (LOWPREC_DETAIL_CUDA == 1 || lanes == Block),
                 "lowprec: a tile holds whole blocks, or on the GPU an equal share of one");
+  using floats = vec<float, lanes, backend>;
+  using words = vec<uint32_t, lanes, backend>;
+
+  /// One block of a tile, for its loads, stores and reductions.
+  LOWPREC_INLINE static auto tile_of(const Tile& all, [[maybe_unused]] int block) {
+    if constexpr (count == 1) {
+      return all;
+    } else {
+      return tile_from(all, block * lanes);
+    }
+  }
+
+  /// One block's lanes of a vector of floats or words.
+  template <class T>
+  LOWPREC_INLINE static vec<T, lanes, backend> part(const vec<T, Tile::size, backend>& x,
+                                                    int block) {
+    vec<T, lanes, backend> result;
+    copy_block(result.data(), x.data() + block * lanes);
+    return result;
+  }
+
+  /// One block's share of a rounding mode.
+  template <class Mode>
+  LOWPREC_INLINE static Mode part(Mode mode, int /*block*/) {
+    return mode;
+  }
+
+  template <int Bits>
+  LOWPREC_INLINE static random_bits<words, Bits> part(
+      const random_bits<typename Tile::words, Bits>& mode, int block) {
+    return {part(mode.bits, block)};
+  }
+
+  LOWPREC_INLINE static void set_part(typename Tile::floats& x, int block, const floats& values) {
+    copy_block(x.data() + block * lanes, values.data());
+  }
 
   LOWPREC_INLINE static vec<float, count> largest_magnitudes(const Tile& tile,
                                                              const typename Tile::floats& x) {
@@ -111,6 +147,26 @@ struct blocks_of {
   }
 
  private:
+  template <bool Whole>
+  LOWPREC_INLINE static tile<lanes, Whole, backend> tile_from(
+      const tile<Tile::size, Whole, backend>& all, int start) {
+    const auto within = [&](int lane) LOWPREC_INLINE_LAMBDA {
+      return lane < start ? 0 : (lane - start < lanes ? lane - start : lanes);
+    };
+    return {all.index + start, all.global + static_cast<uint64_t>(start), all.noise,
+            within(all.first), within(all.last)};
+  }
+
+  template <class T>
+  LOWPREC_INLINE static void copy_block(T* to, const T* from) {
+    if constexpr (is_simd<backend>) {
+      for_each_register<leaf::copy<32, backend::width>, backend, lanes, backend::width>(to, from);
+    } else {
+      LOWPREC_DETAIL_UNROLL
+      for (int lane = 0; lane < lanes; ++lane) to[lane] = from[lane];
+    }
+  }
+
   template <class Vector>
   LOWPREC_INLINE static Vector lanes_of(const Tile& tile, const Vector& x,
                                         typename Vector::value_type absent = {}) {

@@ -26,6 +26,22 @@
 #include <lowprec/storage/moment_values.hpp>
 
 namespace lowprec {
+namespace detail {
+
+/// Quotients of small whole numbers. A CPU's divider has enough to do with the elements.
+struct small_quotients {
+  float reciprocals[64]{};
+  uint8_t reaches[64]{};  ///< `(256 / levels - 1) / 2`.
+
+  LOWPREC_INLINE constexpr small_quotients() {
+    for (int count = 1; count < 64; ++count) {
+      reciprocals[count] = 1.0F / static_cast<float>(count);
+      reaches[count] = static_cast<uint8_t>((256 / count - 1) / 2);
+    }
+  }
+};
+
+}  // namespace detail
 
 /// Holds the `mean` and `square` of moment_values. The square is held from 2^-100; but if its
 /// mean is zero, only from about 2^-35 of the largest in its block. The mean is held up to 512
@@ -66,29 +82,28 @@ struct mean_and_square {
   LOWPREC_INLINE auto load(const Tile& tile) const {
     using namespace detail;
     using blocks = blocks_of<granule, Tile>;
-    using floats = typename Tile::floats;
-    using words = typename Tile::words;
-    vec<float, blocks::count> unit, centre, radix, reciprocal;
-    grids<Tile> grid;
+    using floats = typename blocks::floats;
+    using words = typename blocks::words;
+    typename Tile::floats means, squares;
     LOWPREC_DETAIL_UNROLL_BLOCKS
     for (int block = 0; block < blocks::count; ++block) {
-      grid.set(block, least_square + blocks::load_byte(tile, block, floors) * binade,
-               blocks::load_byte(tile, block, radices));
-      unit[block] = float_of(least_unit + (blocks::load_byte(tile, block, units) << 20));
-      centre[block] = float_of(word_of(whole_maker) + grid.counts[block] / 2);
-      radix[block] = as_float(grid.counts[block]);
-      reciprocal[block] = reciprocal_of_short(radix[block]);
+      const levels grid(least_square + blocks::load_byte(tile, block, floors) * binade,
+                        blocks::load_byte(tile, block, radices));
+      const float unit = float_of(least_unit + (blocks::load_byte(tile, block, units) << 20));
+      const float centre = float_of(word_of(whole_maker) + grid.counts / 2);
+      const float radix = as_float(grid.counts);
+      const floats to_whole(whole_maker);
+      const auto bytes = blocks::tile_of(tile, block).load(values);
+      const floats centred = float_of(bytes_under(bytes, word_of(whole_maker))) - centre;
+      const floats level = fma(centred, reciprocal_of_count(grid.counts), to_whole);
+      const floats count = fma(to_whole - level, radix, centred);
+      words binades = word_of(level);
+      if (grid.is_stretched()) binades = grid.binades_at(binades & words(0xFFU));
+      const floats square = grid.square_at(binades);
+      blocks::set_part(squares, block, square);
+      blocks::set_part(means, block, count * (unit * rough_root(square)));
     }
-    const floats to_whole(whole_maker);
-    const floats centred =
-        float_of(bytes_under(tile.load(values), word_of(whole_maker))) - blocks::spread(centre);
-    const floats level = fma(centred, blocks::spread(reciprocal), to_whole);
-    const floats count = fma(to_whole - level, blocks::spread(radix), centred);
-    words binades = word_of(level);
-    if (grid.any_stretched()) binades = grid.binades_at(binades & words(0xFFU));
-    const floats square = grid.square_at(binades);
-    const floats spacing = blocks::spread(unit) * rough_root(square);
-    return moment_values<floats>{count * spacing, square, sqrt(square)};
+    return moment_values<typename Tile::floats>{means, squares, sqrt(squares)};
   }
 
   template <class Tile, class Floats>
@@ -104,63 +119,77 @@ struct mean_and_square {
   LOWPREC_INLINE auto store(const Tile& tile, moment_values<Floats>& x, Floats& spacing) const {
     using namespace detail;
     using blocks = blocks_of<granule, Tile>;
-    using words = typename Tile::words;
+    using floats = typename blocks::floats;
+    using words = typename blocks::words;
     if (may_be_out_of_range(x)) {
       const auto is_lost = isnan(x.square) | !(abs(x.mean) <= 0x1p126F);
       const auto is_too_large = abs(x.square) > 0x1p126F;
       x.mean = select(is_lost | is_too_large, 0, x.mean);
       x.square = select(is_lost | signbit(x.square), 0, select(is_too_large, 0x1p126F, x.square));
     }
-    const words place = place_of(x.square);
-    const auto grid = store_grids(tile, place, x.mean);
-    // It has 20 bits after the point, as a draw of lattice noise has.
-    const words above =
-        shift_right(larger(place - grid.floor(), words(0U)),
-                    grid.in_lanes(typename grids<Tile>::per_block(3U) - grid.fine_bits));
-    const auto square_mode = tile.rounding(SquareMode{});
-    words level = with_carry<uint32_t, 20>(above, above, square_mode) >> 20;
-    Floats square = grid.square_at(level);
-    if (grid.any_stretched()) {
-      const words among = grid.among_stretched_levels(above << 3) >> 3;
-      level = with_carry<uint32_t, 20>(among, among, square_mode) >> 20;
-      const words binades = grid.binades_at(level);
-      square = grid.square_at(binades);
-      // Below a wide gap the root may be far too small, and a mean beyond it would make a leap.
-      const auto is_coarse = where_less(binades + words(1U), grid.binades_at(level + words(1U)));
-      const Floats most = rough_root(square);
-      x.mean = select(is_coarse & (abs(x.mean) > most), signed_like(most, x.mean), x.mean);
-    }
-    const Floats root = rough_root(square);
 
-    Floats ratio = x.mean * reciprocals(root);
-    auto largest = blocks::largest_magnitudes(tile, ratio);
-    if (any_beyond(largest_ratio, largest)) {
-      ratio = signed_like(magnitude_up_to(largest_ratio, ratio), ratio);
-      largest = magnitude_up_to(largest_ratio, largest);
-    }
-    // A sum with 384 has 15 bits after the point. They drown the few last places by which a unit
-    // may be too small, and those keep the unit of a block that is stored again.
-    vec<float, blocks::count> unit, per_unit;
+    // Each loop ends in a reduction, which the next one starts from. Apart, they let a CPU work on
+    // the next block while one waits.
+    levels grids[blocks::count];
+    words places[blocks::count];
     LOWPREC_DETAIL_UNROLL_BLOCKS
     for (int block = 0; block < blocks::count; ++block) {
-      const float needed =
-          exact::multiply(largest[block], reciprocal_of_short(as_float(grid.counts[block] / 2)));
-      const uint32_t byte = (larger(word_of(needed), least_unit) - least_unit + 0xFFFFDU) >> 20;
-      blocks::store_scale(tile, block, units, static_cast<uint8_t>(byte));
-      unit[block] = float_of(least_unit + (byte << 20));
-      per_unit[block] = reciprocal_of_short(unit[block]);
+      places[block] = place_of(blocks::part(x.square, block));
+      grids[block] =
+          store_grid(blocks::tile_of(tile, block), places[block], blocks::part(x.mean, block));
     }
-    const words fixed = word_of(fma(ratio, blocks::spread(per_unit), 384.0F));
-    const words carried = with_carry<uint32_t, 15>(fixed, fixed, tile.rounding(MeanMode{}));
-    const Floats above_384 = float_of(carried & words(~0x7FFFU));
-    // The low byte of 384's bits, shifted, is 128.
-    const words code = each_lane<op::word_multiply>(level, grid.in_lanes(grid.counts)) +
-                       grid.in_lanes(grid.counts >> 1 | decltype(grid.counts)(128U)) +
-                       (carried >> 15);
-    tile.store(values, from_fields<uint8_t, 0>(code));
-    spacing = blocks::spread(unit) * root;
-    x.mean = fma(384.0F - above_384, spacing, x.mean);
-    return moment_values<Floats>{(above_384 - 384.0F) * spacing, square, sqrt(square)};
+
+    const auto square_mode = tile.rounding(SquareMode{});
+    Floats squares;
+    words codes[blocks::count];
+    floats ratios[blocks::count];
+    float block_units[blocks::count];
+    LOWPREC_DETAIL_UNROLL_BLOCKS
+    for (int block = 0; block < blocks::count; ++block) {
+      const levels& grid = grids[block];
+      const auto mode = blocks::part(square_mode, block);
+      // It has 20 bits after the point, as a draw of lattice noise has.
+      words above = shift_right(larger(places[block] - words(grid.floor), words(0U)),
+                                words(3 - grid.fine_bits));
+      if (grid.is_stretched()) above = grid.among_stretched_levels(above << 3) >> 3;
+      const words level = with_carry<uint32_t, 20>(above, above, mode) >> 20;
+      floats square = grid.square_at(level);
+      floats mean = blocks::part(x.mean, block);
+      if (grid.is_stretched()) {
+        const words binades = grid.binades_at(level);
+        square = grid.square_at(binades);
+        // Below a wide gap the root may be far too small, and a mean beyond it would make a leap.
+        const auto is_coarse = where_less(binades + words(1U), grid.binades_at(level + words(1U)));
+        const floats most = rough_root(square);
+        mean = select(is_coarse & (abs(mean) > most), signed_like(most, mean), mean);
+        blocks::set_part(x.mean, block, mean);
+      }
+      blocks::set_part(squares, block, square);
+      // The low byte of 384's bits, shifted, is 128.
+      codes[block] =
+          each_lane<op::word_multiply>(level, words(grid.counts)) + words(grid.counts / 2 | 128U);
+      ratios[block] = mean * reciprocals(rough_root(square));
+      block_units[block] = store_unit(blocks::tile_of(tile, block), ratios[block], grid.counts / 2);
+    }
+
+    const auto mean_mode = tile.rounding(MeanMode{});
+    Floats means;
+    LOWPREC_DETAIL_UNROLL_BLOCKS
+    for (int block = 0; block < blocks::count; ++block) {
+      // A sum with 384 has 15 bits after the point. They drown the few last places by which a unit
+      // may be too small, and those keep the unit of a block that is stored again.
+      const words fixed =
+          word_of(fma(ratios[block], reciprocal_of_short(block_units[block]), 384.0F));
+      const words carried = with_carry<uint32_t, 15>(fixed, fixed, blocks::part(mean_mode, block));
+      blocks::tile_of(tile, block)
+          .store(values, from_fields<uint8_t, 0>(codes[block] + (carried >> 15)));
+      const floats above_384 = float_of(carried & words(~0x7FFFU));
+      const floats step = block_units[block] * rough_root(blocks::part(squares, block));
+      blocks::set_part(spacing, block, step);
+      blocks::set_part(x.mean, block, fma(384.0F - above_384, step, blocks::part(x.mean, block)));
+      blocks::set_part(means, block, (above_384 - 384.0F) * step);
+    }
+    return moment_values<Floats>{means, squares, sqrt(squares)};
   }
 
  private:
@@ -179,6 +208,7 @@ struct mean_and_square {
   static constexpr uint32_t stretched_flags = 0x60;
   static constexpr uint32_t stretched_reach = 3;
   static constexpr float largest_ratio = 512;
+  static constexpr detail::small_quotients quotients{};
   static constexpr float whole_maker =
       0x1.8p23F;  // A sum with it has a whole number in its low bits.
 
@@ -200,6 +230,15 @@ struct mean_and_square {
     return static_cast<float>(static_cast<int>(count));
   }
 
+  /// For a count from 1 to 63.
+  LOWPREC_INLINE static float reciprocal_of_count(uint32_t count) {
+    if constexpr (detail::gpu_arch == 0) {
+      return quotients.reciprocals[count];
+    } else {
+      return detail::reciprocal_of_short(as_float(count));
+    }
+  }
+
   template <int N, class Backend>
   LOWPREC_INLINE static vec<float, N, Backend> reciprocals(vec<float, N, Backend> x) {
     if constexpr (detail::is_simd<Backend>) {
@@ -211,106 +250,78 @@ struct mean_and_square {
     }
   }
 
-  /// The levels of each of a tile's blocks.
-  template <class Tile>
-  struct grids {
-    using blocks = detail::blocks_of<granule, Tile>;
-    using words = typename Tile::words;
-    using floats = typename Tile::floats;
-    using per_block = vec<uint32_t, blocks::count>;
-    per_block floors, radices, fine_bits;
-    per_block counts;  ///< `2 * reach + 1`.
-    bool has_stretched = false;
+  /// The levels of a block.
+  struct levels {
+    uint32_t floor, radix, fine_bits;
+    uint32_t counts;  ///< `2 * reach + 1`.
 
-    LOWPREC_INLINE void set(int block, uint32_t floor_bits, uint32_t radix) {
-      floors[block] = floor_bits;
-      radices[block] = radix;
-      if (__builtin_expect((radix & stretched_flags) != 0, false)) {
-        has_stretched = true;
-        radix = stretched_reach;
-      }
-      counts[block] = 2 * (radix % fine_flag) + 1;
-      fine_bits[block] = radix / fine_flag;
+    levels() = default;
+    LOWPREC_INLINE levels(uint32_t floor_bits, uint32_t radix_byte)
+        : floor(floor_bits), radix(radix_byte) {
+      if (is_stretched()) radix_byte = stretched_reach;
+      counts = 2 * (radix_byte % fine_flag) + 1;
+      fine_bits = radix_byte / fine_flag;
     }
 
-    LOWPREC_INLINE static words in_lanes(const per_block& each) {
-      return detail::word_of(blocks::spread(detail::float_of(each)));
+    [[nodiscard]] LOWPREC_INLINE bool is_stretched() const {
+      return __builtin_expect((radix & stretched_flags) != 0, false);
     }
-
-    [[nodiscard]] LOWPREC_INLINE bool any_stretched() const {
-      return __builtin_expect(has_stretched, false);
-    }
-
-    [[nodiscard]] LOWPREC_INLINE words floor() const { return in_lanes(floors); }
 
     /// Only the low byte of a level counts.
-    [[nodiscard]] LOWPREC_INLINE auto square_at(const words& level) const {
+    template <class Words>
+    [[nodiscard]] LOWPREC_INLINE auto square_at(const Words& level) const {
       using namespace detail;
       // A sixteenth of a binade is taken from every level, and given back to the powers of two.
-      const words place =
-          in_lanes(floors - per_block(binade / 16)) +
-          each_lane<op::word_multiply>(level, in_lanes(shift_right(per_block(binade), fine_bits)));
+      const Words place = Words(floor - binade / 16) +
+                          each_lane<op::word_multiply>(level, Words(binade >> fine_bits));
       return float_of(place + (masked_first(place, binade / 2) >> 3));
     }
 
-    /// The level of an unstretched block that has the same square.
-    [[nodiscard]] LOWPREC_INLINE words binades_at(const words& level) const {
+    /// For a stretched block: how many binades a level is above the floor.
+    template <class Words>
+    [[nodiscard]] LOWPREC_INLINE Words binades_at(const Words& level) const {
       using namespace detail;
-      const words passed = larger(level - words(first_stretched_level), words(0U));
-      const words skipped = shift_left(passed, stride_bits()) - passed - phase();
-      return level + smaller(larger(skipped, words(0U)), extra());
+      const Words passed = larger(level - Words(first_stretched_level), Words(0U));
+      const Words skipped = shift_left(passed, Words(stride_bits())) - passed - Words(phase());
+      return level + smaller(larger(skipped, Words(0U)), Words(extra()));
     }
 
-    /// From a place above the floor to a level with 23 bits after the point, which between two
-    /// levels grows about as the fourth root does. Blocks that are not stretched keep theirs.
-    [[nodiscard]] LOWPREC_INLINE words among_stretched_levels(const words& above) const {
+    /// For a stretched block: from a place above the floor to a level with 23 bits after the point,
+    /// which between two levels grows about as the fourth root does.
+    template <class Words>
+    [[nodiscard]] LOWPREC_INLINE Words among_stretched_levels(const Words& above) const {
       using namespace detail;
-      const words binades = above >> 23;
-      const words beyond = larger(binades - words(first_stretched_level), words(0U));
-      const words strides = shift_right(beyond + phase(), stride_bits());
-      const words level = larger(binades - extra(), binades - beyond + strides);
-      const words lower = binades_at(level);
-      const words width = binades_at(level + words(1U)) - lower;
-      const auto in_binades = [](const words& place) LOWPREC_INLINE_LAMBDA {
-        return float_of(place >> 4 | words(word_of(16.0F))) - 16.0F;
+      const Words binades = above >> 23;
+      const Words beyond = larger(binades - Words(first_stretched_level), Words(0U));
+      const Words strides = shift_right(beyond + Words(phase()), Words(stride_bits()));
+      const Words level = larger(binades - Words(extra()), binades - beyond + strides);
+      const Words lower = binades_at(level);
+      const Words width = binades_at(level + Words(1U)) - lower;
+      const auto in_binades = [](const Words& place) LOWPREC_INLINE_LAMBDA {
+        return float_of(place >> 4 | Words(word_of(16.0F))) - 16.0F;
       };
-      const words way = above - (lower << 23);
-      const floats bend = float_of(words(one) + ((width - words(1U)) << 20));
-      const floats share = in_binades(way) / fma(bend, in_binades((width << 23) - way - words(1U)),
-                                                 in_binades(way) + 0x1p-19F);
-      const words fraction = word_of(share + 1.0F) - words(one);
-      return (level << 23) + if_less(words(1U), width, fraction, way);
+      const Words way = above - (lower << 23);
+      const auto bend = float_of(Words(one) + ((width - Words(1U)) << 20));
+      const auto share = in_binades(way) / fma(bend, in_binades((width << 23) - way - Words(1U)),
+                                               in_binades(way) + 0x1p-19F);
+      const Words fraction = word_of(share + 1.0F) - Words(one);
+      return (level << 23) + if_less(Words(1U), width, fraction, way);
     }
 
    private:
-    /// A function of the binades that each block adds, in its lanes.
-    template <class Function>
-    [[nodiscard]] LOWPREC_INLINE words spread(const Function& function) const {
-      per_block each;
-      LOWPREC_DETAIL_UNROLL_BLOCKS
-      for (int block = 0; block < blocks::count; ++block) {
-        const uint32_t radix = radices[block];
-        const uint32_t added = radix % fine_flag - longest_reach + radix / fine_flag * 96;
-        each[block] = function((radix & stretched_flags) != 0 ? added : 0);
-      }
-      return in_lanes(each);
+    /// The binades that stretching adds.
+    [[nodiscard]] LOWPREC_INLINE uint32_t extra() const {
+      return radix % fine_flag - longest_reach + radix / fine_flag * 96;
     }
 
-    [[nodiscard]] LOWPREC_INLINE words extra() const {
-      return spread([](uint32_t added) { return added; });
-    }
-
-    [[nodiscard]] LOWPREC_INLINE words stride_bits() const {
-      return spread([](uint32_t added) {
-        return 1U + (added > 13 ? 1U : 0U) + (added > 13 * 3 ? 1U : 0U) +
-               (added > 13 * 7 ? 1U : 0U);
-      });
+    [[nodiscard]] LOWPREC_INLINE uint32_t stride_bits() const {
+      return 1U + (extra() > 13 ? 1U : 0U) + (extra() > 13 * 3 ? 1U : 0U) +
+             (extra() > 13 * 7 ? 1U : 0U);
     }
 
     /// How far the first stretched level is past a multiple of the stride.
-    [[nodiscard]] LOWPREC_INLINE words phase() const {
-      const words first = ((floor() - words(least_square)) >> 23) + words(first_stretched_level);
-      return first & (detail::shift_left(words(1U), stride_bits()) - words(1U));
+    [[nodiscard]] LOWPREC_INLINE uint32_t phase() const {
+      return ((floor - least_square) / binade + first_stretched_level) % (1U << stride_bits());
     }
   };
 
@@ -329,61 +340,66 @@ struct mean_and_square {
   LOWPREC_INLINE static uint32_t reach_for(uint32_t levels) {
     using namespace detail;
     if constexpr (gpu_arch == 0) {
-      return (256 / levels - 1) / 2;
+      return quotients.reaches[levels];
     } else {
       // The sum has 8 bits after the point, and 128 / levels - 0.5 is whole or 1/72 or more off.
-      const float reciprocal = reciprocal_of_short(as_float(levels));
-      return word_of(exact::fma(reciprocal, 128.0F, 0x1.8p15F - 0.5F)) >> 8 & 0xFFU;
+      const float reciprocal = reciprocal_of_count(levels);
+      return (word_of(exact::fma(reciprocal, 128.0F, 0x1.8p15F - 0.5F)) >> 8) -
+             (word_of(0x1.8p15F) >> 8);
     }
   }
 
-  /// Gives each block the levels that its squares could round to, and the mean what is left.
-  template <class Tile, class Words>
-  LOWPREC_INLINE grids<Tile> store_grids(const Tile& tile, const Words& place,
-                                         const typename Tile::floats& mean) const {
+  /// Gives a block the levels that its squares could round to, and the mean what is left.
+  template <class Tile>
+  LOWPREC_INLINE levels store_grid(const Tile& tile, const typename Tile::words& place,
+                                   const typename Tile::floats& mean) const {
     using namespace detail;
-    using blocks = blocks_of<granule, Tile>;
-    constexpr uint32_t top = word_of(0x1p127F);
-    const auto highest = blocks::template extreme_words<true>(tile, place);
-    const auto lowest = blocks::template extreme_words<false>(tile, place);
-    vec<uint32_t, blocks::count> low, floor, radix;
-    bool raises_some = false;
-    LOWPREC_DETAIL_UNROLL_BLOCKS
-    for (int block = 0; block < blocks::count; ++block) {
-      const uint32_t high = larger(highest[block], least_square);
-      low[block] = smaller(larger(lowest[block], least_square), high) / binade * binade;
-      const uint32_t halves = (high - low[block] + binade / 2 - 1) / (binade / 2);
-      const uint32_t is_fine = halves < most_fine_levels ? 1 : 0;
-      const uint32_t span = is_fine != 0 ? halves : (halves + 1) / 2;
-      const uint32_t kept = smaller(span, most_levels - 1);
-      floor[block] = low[block] + (span - kept) * binade;
-      raises_some |= span > kept;
-      radix[block] = smaller(reach_for(kept + 1), longest_reach) + is_fine * fine_flag;
-    }
+    using block = blocks_of<granule, Tile>;
+    const auto least_of = [&](const auto& places) LOWPREC_INLINE_LAMBDA {
+      return larger(block::template extreme_words<false>(tile, places)[0], least_square);
+    };
+    const uint32_t high = larger(block::template extreme_words<true>(tile, place)[0], least_square);
+    const uint32_t low = smaller(least_of(place), high) / binade * binade;
+    const uint32_t halves = (high - low + binade / 2 - 1) / (binade / 2);
+    const uint32_t is_fine = halves < most_fine_levels ? 1 : 0;
+    const uint32_t span = is_fine != 0 ? halves : (halves + 1) / 2;
+    const uint32_t kept = smaller(span, most_levels - 1);
+    uint32_t floor = low;
+    uint32_t radix = smaller(reach_for(kept + 1), longest_reach) + is_fine * fine_flag;
     // Raising a square would slow its weight, which matters only if that is moving.
-    if (any_in_warp(raises_some)) {
-      const auto moving =
-          blocks::template extreme_words<false>(tile, (mean != 0).choose(place, top));
-      LOWPREC_DETAIL_UNROLL_BLOCKS
-      for (int block = 0; block < blocks::count; ++block) {
-        const uint32_t least_moving = larger(moving[block], least_square) / binade * binade;
-        if (least_moving >= floor[block]) continue;
+    if (any_in_warp(span > kept)) {
+      floor += (span - kept) * binade;
+      const uint32_t least_moving =
+          least_of((mean != 0).choose(place, word_of(0x1p127F))) / binade * binade;
+      if (least_moving < floor) {
         // Those that rest keep a few levels below them.
-        const uint32_t lowered = larger(low[block], least_moving - 4 * binade);
-        const uint32_t extra = (floor[block] - lowered) / binade;
-        floor[block] = lowered;
-        radix[block] = longest_reach + (extra > 96 ? extra - 96 + fine_flag : extra);
+        const uint32_t lowered = larger(low, least_moving - 4 * binade);
+        const uint32_t extra = (floor - lowered) / binade;
+        floor = lowered;
+        radix = longest_reach + (extra > 96 ? extra - 96 + fine_flag : extra);
       }
     }
-    grids<Tile> grid;
-    LOWPREC_DETAIL_UNROLL_BLOCKS
-    for (int block = 0; block < blocks::count; ++block) {
-      blocks::store_scale(tile, block, floors,
-                          static_cast<uint8_t>((floor[block] - least_square) >> 23));
-      blocks::store_scale(tile, block, radices, static_cast<uint8_t>(radix[block]));
-      grid.set(block, floor[block], radix[block]);
+    block::store_scale(tile, 0, floors, static_cast<uint8_t>((floor - least_square) >> 23));
+    block::store_scale(tile, 0, radices, static_cast<uint8_t>(radix));
+    return {floor, radix};
+  }
+
+  /// Gives a block the least unit that reaches all its ratios of a mean to a root, and cuts those
+  /// that none could.
+  template <class Tile>
+  LOWPREC_INLINE float store_unit(const Tile& tile, typename Tile::floats& ratio,
+                                  uint32_t reach) const {
+    using namespace detail;
+    using block = blocks_of<granule, Tile>;
+    float largest = block::largest_magnitudes(tile, ratio)[0];
+    if (__builtin_expect(word_of(largest) > word_of(largest_ratio), false)) {
+      ratio = signed_like(magnitude_up_to(largest_ratio, ratio), ratio);
+      largest = largest_ratio;
     }
-    return grid;
+    const float needed = exact::multiply(largest, reciprocal_of_count(reach));
+    const uint32_t byte = (larger(word_of(needed), least_unit) - least_unit + 0xFFFFDU) >> 20;
+    block::store_scale(tile, 0, units, static_cast<uint8_t>(byte));
+    return float_of(least_unit + (byte << 20));
   }
 };
 

@@ -7,8 +7,17 @@
 
 namespace lowprec::detail {
 
-/// The largest granule, and the widest tile of any rule that does not ask for two at once.
+/// The largest granule, and the widest tile of any rule that does not ask for several at once.
 inline constexpr int cpu_tile = 32;
+
+/// A long step waits for each block's reductions, so x86 gives it another block to work on.
+template <class Pass>
+inline constexpr int avx2_lanes =
+    LOWPREC_DETAIL_X86 == 1 && Pass::kind == pass_kind::long_step ? 2 * cpu_tile : cpu_tile;
+
+/// AVX-512 has the registers to overlap twice as many roots and quotients.
+template <class Pass>
+inline constexpr int avx512_lanes = Pass::has_long_chains ? 2 * avx2_lanes<Pass> : cpu_tile;
 
 // `Build` only keeps apart the symbols of code compiled with different flags.
 
@@ -46,14 +55,11 @@ __attribute__((noinline)) void portable_loop(const Pass& pass, uint64_t begin, u
   run_tiles<Build, cpu_tile, false, lanewise>(pass, begin - begin % cpu_tile, end, accumulators);
 }
 
-template <int Build, class Backend, class Pass, class Accumulators>
+template <int Build, int Lanes, class Backend, class Pass, class Accumulators>
 inline LOWPREC_DETAIL_FLATTEN_AGAIN void vector_loop(const Pass& shared, uint64_t begin,
                                                      uint64_t end, Accumulators& accumulators) {
-  constexpr int lanes = has_mask_registers<Backend>
-                            ? Pass::avx512_lanes
-                            : (Pass::granule > Backend::tile ? Pass::granule : Backend::tile);
   const Pass pass = shared;  // No store can alias a local, so its fields stay in registers.
-  run_tiles<Build, lanes, true, Backend>(pass, begin, end, accumulators);
+  run_tiles<Build, Lanes, true, Backend>(pass, begin, end, accumulators);
 }
 
 /// NEON widens and narrows in one instruction, so only x86 gains from parting its lanes.
@@ -65,26 +71,29 @@ template <int Build, class Pass, class Accumulators>
 LOWPREC_DETAIL_AVX2 __attribute__((flatten, noinline)) void avx2_loop(const Pass& pass,
                                                                       uint64_t begin, uint64_t end,
                                                                       Accumulators& accumulators) {
-  vector_loop<Build, parted_if_allowed<backends::avx2, Pass>>(pass, begin, end, accumulators);
+  vector_loop<Build, avx2_lanes<Pass>, parted_if_allowed<backends::avx2, Pass>>(pass, begin, end,
+                                                                                accumulators);
 }
 
 template <int Build, class Pass, class Accumulators>
 LOWPREC_DETAIL_AVX512 __attribute__((flatten, noinline)) void avx512_loop(
     const Pass& pass, uint64_t begin, uint64_t end, Accumulators& accumulators) {
-  vector_loop<Build, parted_if_allowed<backends::avx512, Pass>>(pass, begin, end, accumulators);
+  vector_loop<Build, avx512_lanes<Pass>, parted_if_allowed<backends::avx512, Pass>>(
+      pass, begin, end, accumulators);
 }
 #elif LOWPREC_DETAIL_ARM
 template <int Build, class Pass, class Accumulators>
 __attribute__((flatten, noinline)) void neon_loop(const Pass& pass, uint64_t begin, uint64_t end,
                                                   Accumulators& accumulators) {
-  vector_loop<Build, backends::neon>(pass, begin, end, accumulators);
+  constexpr int lanes = Pass::granule > backends::neon::tile ? Pass::granule : backends::neon::tile;
+  vector_loop<Build, lanes, backends::neon>(pass, begin, end, accumulators);
 }
 #endif
 
 template <int Build, class Pass, class Accumulators>
 void run_whole_tiles([[maybe_unused]] instruction_set set, const Pass& pass, uint64_t begin,
                      uint64_t end, Accumulators& accumulators) {
-  [[maybe_unused]] constexpr uint64_t stride = Pass::avx512_lanes;
+  [[maybe_unused]] constexpr uint64_t stride = avx512_lanes<Pass>;
 #if LOWPREC_DETAIL_X86
   if constexpr (Pass::kind != pass_kind::occasional) {
     const uint64_t first = (begin + stride - 1) / stride * stride;
@@ -107,8 +116,9 @@ void run_whole_tiles([[maybe_unused]] instruction_set set, const Pass& pass, uin
 template <int Build, class Pass, class Accumulators>
 void run_range(instruction_set set, const Pass& pass, uint64_t begin, uint64_t end,
                Accumulators& accumulators) {
-  const uint64_t whole_begin = (begin + cpu_tile - 1) / cpu_tile * cpu_tile;
-  const uint64_t whole_end = end / cpu_tile * cpu_tile;
+  constexpr uint64_t stride = avx2_lanes<Pass>;
+  const uint64_t whole_begin = (begin + stride - 1) / stride * stride;
+  const uint64_t whole_end = end / stride * stride;
   if (set == instruction_set::portable || whole_begin >= whole_end)
     return portable_loop<Build>(pass, begin, end, accumulators);
   if (begin < whole_begin) portable_loop<Build>(pass, begin, whole_begin, accumulators);
