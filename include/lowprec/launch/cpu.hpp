@@ -10,8 +10,6 @@
 #if LOWPREC_DETAIL_OPENMP
 #include <omp.h>
 #include <unistd.h>
-
-#include <thread>
 #endif
 
 namespace lowprec {
@@ -20,7 +18,8 @@ namespace detail {
 #if LOWPREC_DETAIL_OPENMP
 inline const pid_t first_process = getpid();
 
-/// After a fork, GCC's OpenMP waits for ever for the team that the forking thread had.
+/// After a fork, GCC's OpenMP waits for ever for the team that the forking thread had, and starting
+/// a team from a new thread can hang too.
 inline bool is_forked() { return first_process != 0 && getpid() != first_process; }
 #endif
 
@@ -62,7 +61,8 @@ template <int Build>
 struct basic_cpu {
   static constexpr bool runs_on_host = true;
   instruction_set instructions = instruction_set::best;  ///< Set it to force a path.
-  int threads = 0;  ///< At most this many; 0 for OpenMP's default. One without OpenMP.
+  /// At most this many; 0 for OpenMP's default. One without OpenMP, and in a child of `fork`.
+  int threads = 0;
 
   template <class Pass>
   auto run(const Pass& pass) const {
@@ -121,7 +121,8 @@ struct basic_cpu {
     constexpr uint64_t chunks_worth_a_thread = 4;
     const auto wanted = static_cast<uint64_t>(threads > 0 ? threads : omp_get_max_threads());
     const uint64_t useful = chunks / chunks_worth_a_thread;
-    if (useful > 1) return static_cast<int>(useful < wanted ? useful : wanted);
+    if (useful > 1 && !detail::is_forked())
+      return static_cast<int>(useful < wanted ? useful : wanted);
 #endif
     return 1;
   }
@@ -159,13 +160,7 @@ struct basic_cpu {
     };
     if (parts == 1) return run_share(0);  // OpenMP takes time to start even a team of one.
 #if LOWPREC_DETAIL_OPENMP
-    const auto run_team = [&] {
 #pragma omp parallel for schedule(static) num_threads(parts)
-      for (int part = 0; part < parts; ++part) run_share(part);
-    };
-    if (!detail::is_forked()) return run_team();
-    constexpr uint64_t chunks_worth_a_new_team = 512;
-    if (chunks >= chunks_worth_a_new_team) return std::thread(run_team).join();
 #endif
     for (int part = 0; part < parts; ++part) run_share(part);
   }
